@@ -1,0 +1,30 @@
+from .api import attack as attack
+from .api import reconstruct as reconstruct
+from .api import train as train
+from .core.acquisition import Acquisition as Acquisition
+from .core.certificate import Certificate as Certificate
+from .core.coils import compress as compress
+from .core.errors import ParsreconError as ParsreconError
+from .core.masks import MaskSettings as MaskSettings
+from .core.masks import make_mask as make_mask
+from .core.metrics import score as score
+from .core.scan import Scan as Scan
+from .core.undersampling import undersample as undersample
+from .io.companions import read_mask as read_mask
+from .io.companions import with_maps as with_maps
+from .io.reader import read_scan as read_scan
+from .io.writer import write_images as write_images
+from .io.writer import write_mask as write_mask
+from .io.writer import write_scan as write_scan
+from .methods.base import Reconstructor as Reconstructor
+from .methods.model_file import load_model as load_model
+from .methods.model_file import save_model as save_model
+from .methods.registry import load_method as load_method
+from .methods.runner import Runner as Runner
+from .networks.deepmrinet import DeepMRINet as DeepMRINet
+from .networks.ridge import Ridge as Ridge
+from .robustness.searches import BudgetSearch as BudgetSearch
+from .robustness.searches import ThesisSearch as ThesisSearch
+from .training.examples import Sampling as Sampling
+
+__version__: str

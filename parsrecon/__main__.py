@@ -1,0 +1,3 @@
+from parsrecon.cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""Each command as one Python call. docs/python.md shows them in use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parsrecon.core.scan import Scan
+from parsrecon.core.undersampling import undersample
+from parsrecon.io.discovery import find_sources
+from parsrecon.methods.base import Reconstructor
+from parsrecon.methods.names import DEFAULT_METHOD
+from parsrecon.methods.registry import load_method
+from parsrecon.methods.runner import Runner
+from parsrecon.networks.architecture import Architecture, Model
+from parsrecon.networks.ridge import Ridge
+from parsrecon.robustness.attack import Finding, Search, attack_slice, slice_numbers
+from parsrecon.robustness.probe import Differentiator
+from parsrecon.robustness.searches import BudgetSearch
+from parsrecon.training.dataset import training_sets
+from parsrecon.training.loop import TrainResult, TrainSettings, fit
+
+Method = str | Path | Reconstructor
+Paths = str | Path | Sequence[str | Path]
+
+
+def _method(method: Method) -> Reconstructor:
+    return method if isinstance(method, Reconstructor) else load_method(method)
+
+
+def reconstruct(
+    scan: Scan, method: Method = DEFAULT_METHOD, *, keep_complex: bool = False, device: str = "auto"
+) -> np.ndarray:
+    """The (slice, row, column) images: cropped magnitudes, or complex and uncropped."""
+    return Runner(_method(method), device).images(scan, keep_complex)
+
+
+def attack(
+    scan: Scan,
+    method: Method = DEFAULT_METHOD,
+    search: Search | None = None,
+    *,
+    slices: slice | int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[Finding]:
+    """What a search finds on each of `slices`: by default, within 1% on the middle one.
+
+    A fully sampled scan is first undersampled with random columns at 4×.
+    """
+    scan = scan if scan.is_undersampled else undersample(scan, seed=seed)
+    differentiator, search = Differentiator(_method(method), device), search or BudgetSearch()
+    return [
+        attack_slice(scan, at, differentiator, search, seed) for at in slice_numbers(scan, slices)
+    ]
+
+
+def train(
+    data: Paths | None,
+    output: str | Path,
+    start: Architecture | Model | None = None,
+    *,
+    val: Paths | None = None,
+    resume: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train on files and folders, or on phantoms, and keep the best model in `output`.
+
+    `start` is an architecture, by default the certified ridge cascade, or a model to fine-tune.
+    `settings` are the fields of `TrainSettings`.
+    """
+    sources, held_out = (
+        None if paths is None else find_sources([paths] if isinstance(paths, str | Path) else paths)
+        for paths in (data, val)
+    )
+    training, validation, _ = training_sets(sources, held_out)
+    start = start or Ridge(parseval=True)
+    return fit(start, training, validation, Path(output), TrainSettings(**settings), resume)

@@ -1,0 +1,148 @@
+"""Running a command over many inputs, so that one bad file costs only itself."""
+
+import csv
+import math
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from parsrecon.cli.options import ANY_PATH, Pattern, option_group
+from parsrecon.cli.output import Printer, Row, complain
+from parsrecon.cli.targets import check_free
+from parsrecon.core.errors import InputError, NotAScanError, ParsreconError, SettingError
+from parsrecon.io.atomic import replacing
+
+if TYPE_CHECKING:
+    from parsrecon.io.discovery import Source
+
+_AVERAGED = {
+    "psnr": "PSNR {:.2f} dB",
+    "ssim": "SSIM {:.4f}",
+    "nmse": "NMSE {:.4g}",
+    "gain": "gain {:.2f}",
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: tuple[str, ...]
+    null: bool
+    shard: tuple[int, int]
+    csv: Path | None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.shard[0] < self.shard[1]:
+            raise SettingError("--shard I/N counts from 0, so I must be below N")
+
+    def sources(self, output: str | None = None) -> list["Source"]:
+        from parsrecon.io.discovery import find_sources
+
+        paths = [
+            path for given in self.inputs for path in (self._listed() if given == "-" else [given])
+        ]
+        sources = find_sources(paths, Path(output) if output else None)
+        if not sources:
+            raise InputError(f"no scans were found in {', '.join(self.inputs)}")
+        return sources
+
+    def _listed(self) -> list[str]:
+        listing = sys.stdin.buffer.read()
+        return [
+            os.fsdecode(name)
+            for name in (listing.split(b"\0") if self.null else listing.splitlines())
+            if name
+        ]
+
+    def run(
+        self,
+        sources: Iterable["Source"],
+        work: Callable[["Source"], list[Row]],
+        printer: Printer,
+        force: bool = False,
+    ) -> None:
+        """`work` prints its own results, and returns none for an input that was done before."""
+        sources = list(sources)
+        if self.csv:
+            check_free(self.csv, force, [source.path for source in sources])
+        rows: list[Row] = []
+        counts = {"done": 0, "skipped": 0, "failed": 0}
+        for source in sources[self.shard[0] :: self.shard[1]]:
+            try:
+                results = work(source)
+            except ParsreconError as error:
+                if source.was_found and isinstance(error, NotAScanError):
+                    printer.note(f"{source.path}: passed over: {error}")
+                    continue
+                if isinstance(error, SettingError) and not any(counts.values()):
+                    raise
+                complain(f"{source.path}: {error}")
+                rows.append({"input": str(source.path), "error": str(error)})
+                printer.result(rows[-1])
+                counts["failed"] += 1
+            else:
+                rows += results
+                counts["done" if results else "skipped"] += 1
+        if len(sources) > 1:
+            printer.note(_summary(counts, rows))
+        if self.csv:
+            _write_csv(self.csv, rows)
+        if counts["failed"]:
+            click.get_current_context().exit(1)
+
+
+def _summary(counts: dict[str, int], rows: list[Row]) -> str:
+    means = [
+        style.format(statistics.fmean(values))
+        for key, style in _AVERAGED.items()
+        if (
+            values := [
+                row[key] for row in rows if row.get(key) is not None and math.isfinite(row[key])
+            ]
+        )
+    ]
+    tally = ", ".join(
+        f"{count} {state}" for state, count in counts.items() if count or state == "done"
+    )
+    return f"{tally}; mean {', '.join(means)}" if means else tally
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return " ".join(map(str, value))
+    # A spreadsheet would run text that starts like a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def _write_csv(path: Path, rows: list[Row]) -> None:
+    with (
+        replacing(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream,
+    ):
+        table = csv.DictWriter(stream, list(dict.fromkeys(key for row in rows for key in row)))
+        table.writeheader()
+        table.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+
+
+batch_options = option_group(
+    "batch",
+    Batch,
+    click.argument(
+        "inputs", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False)
+    ),
+    click.option(
+        "-0", "--null", is_flag=True, help="Names on stdin end in NUL, as from find -print0."
+    ),
+    click.option(
+        "--shard",
+        type=Pattern("I/N", r"(\d+)/(\d+)", lambda *parts: tuple(map(int, parts)), "0/4"),
+        default="0/1",
+        help="Take every Nth input, starting at I, counted from 0.",
+    ),
+    click.option("--csv", type=ANY_PATH, help="Save the table of results."),
+)

@@ -1,0 +1,73 @@
+"""The `parsrecon` command."""
+
+import signal
+from typing import Any
+
+import click
+
+from parsrecon.cli import (
+    attack,
+    demo,
+    info,
+    lipschitz,
+    mask,
+    reconstruct,
+    score,
+    train,
+    undersample,
+)
+from parsrecon.cli.output import complain
+from parsrecon.core.errors import ParsreconError, SettingError
+from parsrecon.core.version import VERSION
+
+
+class _Suite(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ParsreconError as error:
+            complain(error)
+            ctx.exit(2 if isinstance(error, SettingError) else 1)
+
+
+@click.group(
+    cls=_Suite, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(VERSION, prog_name="parsrecon")
+def parsrecon() -> None:
+    """Reconstruct MRI, with a proved limit on how much an error is amplified.
+
+    Gain is the change of the image over the change of the measured k-space. A bound on it is
+    proved from the weights; a gain found by an attack is only a lower limit.
+
+    \b
+    Examples:
+      parsrecon demo
+      parsrecon reconstruct scan.h5 -o image.nii.gz
+      parsrecon attack scan.h5 -m model.h5
+
+    The exit status is 0 if all was done, 1 if an input failed, and 2 for wrong usage.
+    """
+
+
+for _command in (
+    mask.mask,
+    undersample.undersample,
+    reconstruct.reconstruct,
+    train.train,
+    attack.attack,
+    lipschitz.lipschitz,
+    score.score,
+    info.info,
+    demo.demo,
+):
+    parsrecon.add_command(_command)
+
+
+def main() -> None:
+    # A scheduler's stop then clears partial files and saves a checkpoint, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    parsrecon(prog_name="parsrecon")

@@ -1,0 +1,126 @@
+"""Options that several commands share. Each group reaches its command as one object."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from parsrecon.cli.output import Printer
+from parsrecon.core.arrays.runtime import DEVICES
+from parsrecon.methods.names import DEFAULT_METHOD, METHOD_NAMES
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+ANY_PATH = click.Path(path_type=Path, readable=False)
+
+
+def option_group(name: str, record: Any, *options: Decorator) -> Decorator:
+    """Add `options`, and pass their values on as one dataclass `record` called `name`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**values: Any) -> Any:
+            own = {
+                field.name: values.pop(field.name)
+                for field in fields(record)
+                if field.name in values
+            }
+            return command(**values, **{name: record(**own)})
+
+        result: Command = gathered
+        for option in reversed(options):
+            result = option(result)
+        return result
+
+    return decorate
+
+
+class Pattern(click.ParamType):
+    """Text that must match a regular expression, whose groups make the value."""
+
+    def __init__(self, name: str, pattern: str, build: Callable[..., Any], example: str) -> None:
+        self.name, self._pattern, self._build, self._example = name, pattern, build, example
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not (found := re.fullmatch(self._pattern, value.strip(), re.ASCII)):
+            self.fail(f"{value!r} is not like {self._example}", param, ctx)
+        return self._build(*found.groups())
+
+
+def _slices(start: str, colon: str, stop: str) -> slice:
+    first = int(start or 0)
+    return slice(first, (int(stop) if stop else None) if colon else first + 1)
+
+
+def numbers(kind: type, example: str) -> Pattern:
+    """A list with commas."""
+    one = r"\d+" if kind is int else r"(?:inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+    return Pattern(
+        "list", rf"({one}(?:,{one})*)", lambda text: tuple(map(kind, text.split(","))), example
+    )
+
+
+def complete_method(ctx: click.Context, param: click.Parameter, start: str) -> list[CompletionItem]:
+    names = [CompletionItem(name) for name in METHOD_NAMES if name.startswith(start)]
+    return names or [CompletionItem(start, "file")]
+
+
+def slices_option(default: str) -> Decorator:
+    kind = Pattern("N|A:B", r"(?=.)(\d*)(:?)(\d*)", _slices, "3 or 10:20")
+    return click.option(
+        "--slices",
+        type=kind,
+        show_default=default,
+        help="One slice, or from A up to B, counted from 0.",
+    )
+
+
+def output_option(help: str) -> Decorator:
+    # Kept as text, since a trailing slash marks a folder.
+    return click.option("-o", "--output", type=click.Path(readable=False), help=help)
+
+
+method_option = click.option(
+    "-m",
+    "--method",
+    default=DEFAULT_METHOD,
+    metavar="METHOD",
+    shell_complete=complete_method,
+    help=f"{', '.join(METHOD_NAMES)}, a model file, or DeepMRINet's published .npz. Settings "
+    "follow a comma, as in wavelet,weight=0.002.",
+)
+max_gain_option = click.option(
+    "--max-gain",
+    type=float,
+    show_default="the model's own; 4 for the bundled one",
+    help="The guarantee, from 1.5 to 10. A method that cannot keep it is refused.",
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, help="For every random draw."
+)
+force_option = click.option("--force", is_flag=True, help="Replace existing outputs.")
+device_option = click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    default="auto",
+    help="NumPy, or compiled TensorFlow on the CPU or a GPU.",
+)
+printer_options = option_group(
+    "printer",
+    Printer,
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each result."),
+    click.option("-q", "--quiet", is_flag=True, help="Print only results and errors."),
+)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in values.items() if value is not None}

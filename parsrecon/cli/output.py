@@ -1,0 +1,67 @@
+"""Results go to stdout; progress and messages go to stderr."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from parsrecon.reports.text import printable
+
+Row = dict[str, Any]
+
+
+def complain(error: object) -> None:
+    click.echo(f"Error: {printable(error)}", err=True)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(frozen=True)
+class Printer:
+    as_json: bool = False
+    quiet: bool = False
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            click.echo(printable(message), err=True)
+
+    def result(self, row: Row, *lines: str) -> None:
+        """The row as JSON, or the lines for a person."""
+        if self.as_json:
+            click.echo(json.dumps(_strict(row)))
+        else:
+            for line in lines:
+                click.echo(printable(line))
+
+    @contextmanager
+    def progress(self, title: str, total: float) -> Iterator[Callable[..., None]]:
+        """A bar, on a terminal only. Call it to advance, or with `completed` and `detail`."""
+        if self.quiet or not sys.stderr.isatty():
+            yield lambda **_: None
+            return
+        from rich import progress
+        from rich.console import Console
+
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[detail]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        ) as bar:
+            task = bar.add_task(printable(title), total=total, detail="")
+            yield lambda **state: bar.update(task, **(state or {"advance": 1}))

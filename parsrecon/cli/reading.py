@@ -1,0 +1,88 @@
+"""The options that say how to read a scan."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from parsrecon.cli.options import ANY_PATH, Pattern, option_group
+from parsrecon.cli.output import Printer
+
+if TYPE_CHECKING:
+    from parsrecon.core.scan import Scan
+    from parsrecon.io.discovery import Source
+
+
+@dataclass(frozen=True)
+class Reader:
+    key: str | None = None
+    axes: tuple[str, ...] | None = None
+    domain: str | None = None
+    slice_axis: int | None = None
+    maps: Path | None = None
+    coils: int | None = None
+    whiten: bool = True
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self) | {"maps": self.maps is not None}
+
+    def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
+        from parsrecon.core.coils import compress
+        from parsrecon.io.companions import with_maps
+        from parsrecon.io.reader import read_scan
+
+        scan = read_scan(
+            source.files,
+            key=self.key,
+            axes=self.axes,
+            domain=self.domain,
+            slice_axis=self.slice_axis,
+            whiten=self.whiten,
+        )
+        for note in scan.notes:
+            printer.note(f"{source.path}: {note}")
+        scan = with_maps(scan, self.maps) if self.maps else scan
+        scan = compress(scan, self.coils) if self.coils else scan
+        return scan.select(slices) if slices else scan
+
+
+reader_options = option_group(
+    "reader",
+    Reader,
+    click.option("--key", help="The array to read, in a file that has several."),
+    click.option(
+        "--axes",
+        type=Pattern(
+            "names",
+            r"(.+)",
+            lambda text: tuple(text.replace(" ", "").split(",")),
+            "coil,row,column",
+        ),
+        help="A bare array's axes, in order, out of time, slice, coil, row, column and complex.",
+    ),
+    click.option(
+        "--domain", type=click.Choice(["kspace", "image"]), help="What a bare array holds."
+    ),
+    click.option(
+        "--slice-axis",
+        type=click.IntRange(0, 2),
+        show_default="the header's, or 2",
+        help="The axis of a NIfTI volume that slices are stacked on.",
+    ),
+    click.option(
+        "--maps", type=ANY_PATH, show_default="the file's, or ESPIRiT", help="A file of coil maps."
+    ),
+    click.option(
+        "--coils",
+        type=click.IntRange(1),
+        show_default="all",
+        help="Compress to this many virtual coils.",
+    ),
+    click.option(
+        "--whiten/--no-whiten",
+        default=True,
+        help="Decorrelate the coils, if the file has a noise scan.",
+    ),
+)

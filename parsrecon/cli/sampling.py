@@ -1,0 +1,164 @@
+"""The options that choose a mask, and undersampling with them."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from parsrecon.cli.options import ANY_PATH, option_group, seed_option
+from parsrecon.cli.output import Printer
+from parsrecon.core.errors import InputError, SettingError
+from parsrecon.core.masks import KINDS, MaskSettings
+
+if TYPE_CHECKING:
+    from parsrecon.core.scan import Scan
+
+
+@dataclass(frozen=True)
+class MaskChoice:
+    """Each field is None unless the user gave it."""
+
+    kind: str | None = None
+    rate: float | None = None
+    acceleration: float | None = None
+    center_fraction: float | None = None
+    spread: float | None = None
+    phase_axis: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and self.acceleration is not None:
+            raise SettingError("give --rate or --acceleration, not both")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if "acceleration" in given:
+            given["rate"] = 1 / given.pop("acceleration")
+        return given
+
+    @property
+    def settings(self) -> MaskSettings:
+        return MaskSettings(**self.given)
+
+
+def mask_options(kinds: str = MaskSettings.kind, rates: str = str(MaskSettings.rate)) -> Any:
+    return option_group(
+        "choice",
+        MaskChoice,
+        click.option(
+            "--kind", type=click.Choice(KINDS), show_default=kinds, help="The kind of mask."
+        ),
+        click.option(
+            "--rate", type=float, show_default=rates, help="The share of k-space to sample."
+        ),
+        click.option("--acceleration", type=click.FloatRange(1), help="One over the rate."),
+        click.option(
+            "--center-fraction",
+            type=float,
+            show_default="set by the kind and the rate",
+            help="The width of the fully sampled centre, as a share of the side.",
+        ),
+        click.option(
+            "--spread",
+            type=float,
+            show_default=str(MaskSettings.spread),
+            help="The Gaussian kinds' standard deviation, as a share of the side.",
+        ),
+        click.option(
+            "--phase-axis",
+            type=click.IntRange(0, 1),
+            show_default="1",
+            help="Line kinds drop columns (1) or rows (0).",
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Undersampler:
+    choice: MaskChoice
+    mask: Path | None
+    noise: float
+    phase: bool
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.mask and self.choice.given:
+            raise SettingError("give --mask, or a kind and a rate, not both")
+        # A bad mask is reported once, before any scan is read.
+        _ = self._pattern
+
+    @cached_property
+    def _pattern(self) -> np.ndarray | MaskSettings:
+        if not self.mask:
+            return self.choice.settings
+        from parsrecon.io.companions import read_mask
+
+        try:
+            return read_mask(self.mask)
+        except InputError as error:
+            raise InputError(f"{self.mask}: {error}") from error
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.mask or self.choice.given or self.noise or self.phase)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        pattern = self._pattern
+        mask = (
+            asdict(pattern)
+            if isinstance(pattern, MaskSettings)
+            else hashlib.sha256(pattern.tobytes()).hexdigest()[:16]
+        )
+        return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
+
+    def apply(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
+        from parsrecon.core.undersampling import undersample
+
+        result = undersample(
+            scan, self._pattern, noise=self.noise, phase=self.phase, seed=self.seed
+        )
+        if not (self.mask or self.choice.kind):
+            lines = "columns" if self.choice.settings.phase_axis else "rows"
+            printer.note(
+                f"{name}: undersampled with random {lines} at {result.acceleration:.3g}×; "
+                "--kind or --mask changes that"
+            )
+        if scan.simulated:
+            phase = (
+                "with a synthetic phase"
+                if self.phase
+                else "with no phase, which flatters any method; --phase adds one"
+            )
+            printer.note(f"{name}: k-space is simulated from magnitude images, {phase}")
+        return result
+
+    def apply_if_full(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
+        return (
+            scan
+            if scan.is_undersampled and not self.is_asked_for
+            else self.apply(scan, name, printer)
+        )
+
+
+def undersampler_options(command: Any) -> Any:
+    own = option_group(
+        "undersampler",
+        Undersampler,
+        click.option("--mask", type=ANY_PATH, help="A mask file, instead of a kind and a rate."),
+        click.option(
+            "--noise",
+            type=click.FloatRange(0),
+            default=0.0,
+            help="Add noise of this share of the data's norm.",
+        ),
+        click.option(
+            "--phase", is_flag=True, help="Give magnitude images a smooth synthetic phase."
+        ),
+        seed_option,
+    )
+    return mask_options()(own(command))

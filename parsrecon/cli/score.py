@@ -1,0 +1,84 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from parsrecon.cli import options
+from parsrecon.cli.batch import Batch, batch_options
+from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.reading import Reader, reader_options
+from parsrecon.core.errors import InputError
+from parsrecon.reports.text import scores_text
+
+if TYPE_CHECKING:
+    from parsrecon.io.discovery import Source
+
+
+@click.command()
+@click.option(
+    "-r",
+    "--reference",
+    type=options.ANY_PATH,
+    required=True,
+    help="A scan or an image, or a folder of them.",
+)
+@click.option("--reference-key", help="The array to read, in a reference that has several.")
+@options.slices_option("all")
+@click.option(
+    "--fit-scale",
+    is_flag=True,
+    help="Scale each image to fit its reference first, for tools that lose the scale.",
+)
+@reader_options
+@batch_options
+@options.force_option
+@options.printer_options
+def score(
+    reference: Path,
+    reference_key: str | None,
+    slices: slice | None,
+    fit_scale: bool,
+    reader: Reader,
+    batch: Batch,
+    force: bool,
+    printer: Printer,
+) -> None:
+    """Compare any tool's images with a reference.
+
+    Prints PSNR, SSIM and NMSE for each volume, as fastMRI defines them. An image is paired with
+    the file of the same name in a reference folder. --slices picks from the reference; the other
+    reading options are for INPUTS.
+
+    \b
+    Examples:
+      parsrecon score image.nii.gz --reference scan.h5
+      parsrecon score images/ --reference undersampled/ --csv scores.csv
+    """
+    from parsrecon.core.metrics import score_scans
+    from parsrecon.io.discovery import find_sources
+
+    candidates, by_name = find_sources([reference]), dict[object, list["Source"]]()
+    for candidate in candidates:
+        for name in (candidate.name, candidate.name.name):
+            by_name.setdefault(name, []).append(candidate)
+
+    def work(source: "Source") -> list[Row]:
+        images = reader.open(source, printer)
+        matches = by_name.get(source.name) or by_name.get(source.name.name, [])
+        if len(candidates) == 1 and (not reference.is_dir() or len(candidates[0].files) > 1):
+            matches = candidates
+        if len(matches) != 1:
+            raise InputError(
+                f"{reference} has {len(matches)} files named {source.name}, and one is needed"
+            )
+        try:
+            truth = Reader(key=reference_key).open(matches[0], printer, slices)
+        except InputError as error:
+            raise InputError(f"reference {matches[0].path}: {error}") from error
+        scores = score_scans(images, truth, fit_scale)
+        row = {"input": str(source.path), "reference": str(matches[0].path), **asdict(scores)}
+        printer.result(row, f"{source.path}: {scores_text(scores)}")
+        return [row]
+
+    batch.run(batch.sources(), work, printer, force)

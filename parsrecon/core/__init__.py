@@ -1,0 +1,1 @@
+"""The physics and the maths, written once for NumPy and TensorFlow."""

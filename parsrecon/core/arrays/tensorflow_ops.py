@@ -1,0 +1,130 @@
+"""The array primitives on TensorFlow. `numpy_ops` says what each one does."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from parsrecon.core.arrays import Array
+from parsrecon.core.arrays.runtime import tensorflow
+
+tf = tensorflow()
+
+abs = tf.abs
+complex = tf.complex
+concat = tf.concat
+conj = tf.math.conj
+exp = tf.exp
+imag = tf.math.imag
+log = tf.math.log
+max = tf.reduce_max
+maximum = tf.maximum
+mean = tf.reduce_mean
+minimum = tf.minimum
+real = tf.math.real
+reshape = tf.reshape
+roll = tf.roll
+rsqrt = tf.math.rsqrt
+sqrt = tf.sqrt
+stack = tf.stack
+stop_gradient = tf.stop_gradient
+sum = tf.reduce_sum
+tanh = tf.tanh
+transpose = tf.transpose
+unstack = tf.unstack
+where = tf.where
+
+
+def real_like(values: Any, like: Array) -> Array:
+    dtype = like.dtype.real_dtype
+    return tf.cast(values, dtype) if tf.is_tensor(values) else tf.constant(values, dtype)
+
+
+def times(values: Array, factor: Any) -> Array:
+    factor = real_like(factor, values)
+    if not values.dtype.is_complex:
+        return values * factor
+    return tf.complex(real(values) * factor, imag(values) * factor)
+
+
+def fft2(array: Array) -> Array:
+    return times(tf.signal.fft2d(array), 1 / math.sqrt(math.prod(array.shape[-2:])))
+
+
+def ifft2(array: Array) -> Array:
+    return times(tf.signal.ifft2d(array), math.sqrt(math.prod(array.shape[-2:])))
+
+
+def iterate(
+    step: Callable[[Any, Any, Any], Any], state: Any, constants: Any, count: Any, limit: int
+) -> Any:
+    # The backward pass keeps only the states and runs each step again, so its memory does not
+    # grow with the work inside a step. One compilation serves every count up to the limit.
+    @tf.custom_gradient
+    def run(start: Any, fixed: Any) -> Any:
+        def forward(index: Array, current: Any, saved: Any) -> Any:
+            saved = tf.nest.map_structure(lambda to, part: to.write(index, part), saved, current)
+            return index + 1, step(index, current, fixed), saved
+
+        empty = tf.nest.map_structure(
+            lambda part: tf.TensorArray(part.dtype, limit, element_shape=part.shape), start
+        )
+        _, end, states = tf.while_loop(
+            lambda index, *_: index < count, forward, (0, start, empty), maximum_iterations=limit
+        )
+
+        def backward(index: Array, upstream: Any, total: Any) -> Any:
+            current = tf.nest.map_structure(lambda saved: saved.read(index), states)
+            with tf.GradientTape() as tape:
+                tape.watch((current, fixed))
+                following = step(index, current, fixed)
+            upstream, part = tape.gradient(following, (current, fixed), upstream, "zero")
+            return index - 1, upstream, tf.nest.map_structure(tf.add, total, part)
+
+        def gradient(*upstream: Array) -> Any:
+            last = tf.cast(count, tf.int32) - 1
+            zeros = tf.nest.map_structure(tf.zeros_like, fixed)
+            first = (last, tf.nest.pack_sequence_as(end, upstream), zeros)
+            return tf.nest.flatten(tf.while_loop(lambda index, *_: index >= 0, backward, first)[1:])
+
+        return end, gradient
+
+    return run(*tf.nest.map_structure(tf.convert_to_tensor, (state, constants)))
+
+
+def conv2d(images: Array, kernel: Array) -> Array:
+    return tf.nn.conv2d(images, kernel, 1, "SAME")
+
+
+def map_patches(transform: Callable[[Array], Array], images: Array, size: int) -> Array:
+    batch, channels, rows, columns = images.shape
+    taps = [(row, column) for row in range(size) for column in range(size)]
+
+    margin = size - 1
+
+    def gather(array: Array) -> Array:
+        array = tf.concat([array, array[..., :margin, :]], -2)
+        array = tf.concat([array, array[..., :margin]], -1)
+        return tf.stack([array[..., i : i + rows, j : j + columns] for i, j in taps], 2)
+
+    def pad(array: Array, vertical: tuple[int, int], horizontal: tuple[int, int]) -> Array:
+        return tf.pad(array, [(0, 0), (0, 0), vertical, horizontal])
+
+    def scatter(patches: Array) -> Array:
+        total = tf.add_n(
+            [
+                pad(patches[:, :, tap], (i, margin - i), (j, margin - j))
+                for tap, (i, j) in enumerate(taps)
+            ]
+        )
+        total = total[..., :rows, :] + pad(total[..., rows:, :], (0, rows - margin), (0, 0))
+        return total[..., :columns] + pad(total[..., columns:], (0, 0), (0, columns - margin))
+
+    # Each is the other's adjoint, which is cheaper than the gradient of its many slices.
+    patches = tf.custom_gradient(lambda array: (gather(array), scatter))(images)
+    changed = transform(tf.reshape(patches, (batch, channels, len(taps), rows * columns)))
+    changed = tf.reshape(changed, patches.shape)
+    return tf.custom_gradient(lambda array: (scatter(array), gather))(changed)
+
+
+def leaky_relu(array: Array, leak: float) -> Array:
+    return tf.nn.leaky_relu(array, leak)

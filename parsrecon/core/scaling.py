@@ -1,0 +1,25 @@
+"""Making a reconstruction work at any intensity scale."""
+
+import math
+from collections.abc import Callable
+
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.arrays import Array, norm, ops_for, peak, times
+from parsrecon.core.certificate import Scaling
+
+
+def at_unit_scale(
+    reconstruct: Callable[[Array], Array],
+    kspace: Array,
+    acquisition: Acquisition,
+    scaling: Scaling = "norm",
+) -> Array:
+    """The coil images s · reconstruct(y / s), where s puts the image's peak at or near 1."""
+    kspace = times(kspace, acquisition.mask)
+    if scaling == "peak":
+        scale = peak(acquisition.adjoint(kspace))[:, None]
+    else:
+        # A typical image's peak is four times its root mean square.
+        scale = norm(kspace) * (4 / math.sqrt(math.prod(kspace.shape[-2:])))
+    divisor = ops_for(kspace).where(scale > 0, scale, scale + 1)
+    return times(reconstruct(times(kspace, 1 / divisor)), scale)

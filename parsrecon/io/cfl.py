@@ -1,0 +1,106 @@
+"""BART's .cfl and .hdr pairs."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from parsrecon.core.errors import InputError
+from parsrecon.core.scan import Scan
+from parsrecon.core.stack import Stack
+from parsrecon.io.atomic import replacing
+from parsrecon.io.axes import Axes, ReadOptions, arrange
+from parsrecon.io.bare import bare_scan, find_domain
+from parsrecon.io.containers import StoredArray
+from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
+
+_COIL, _MAPS, _SLICE, _RANK = 3, 4, 13, 16
+
+
+def _section(path: Path, name: str) -> str | None:
+    lines = [
+        line.strip() for line in path.with_suffix(".hdr").read_text(errors="replace").splitlines()
+    ]
+    return lines[lines.index(f"# {name}") + 1] if f"# {name}" in lines else None
+
+
+def cfl_record(path: Path) -> Record:
+    return decode_record(_section(path, RECORD_NAME))
+
+
+def cfl_array(path: Path) -> tuple[StoredArray, Axes]:
+    """The array with all 16 of BART's dimensions, and their names."""
+    data = path.with_suffix(".cfl")
+    if not (data.exists() and path.with_suffix(".hdr").exists()):
+        raise InputError("BART data needs both its .cfl and its .hdr, and one is missing")
+    sizes = [int(size) for size in (_section(path, "Dimensions") or "").split()]
+    shape = tuple(sizes + [1] * (_RANK - len(sizes)))
+    if data.stat().st_size != 8 * math.prod(shape):
+        raise InputError(
+            f"its .cfl does not have the {8 * math.prod(shape)} bytes that its .hdr declares"
+        )
+    if shape[0] <= 3 and min(shape[1:3]) > 3:
+        if shape[0] == 3:
+            raise InputError(
+                "it looks like a non-Cartesian trajectory, and only Cartesian data is supported"
+            )
+        spatial = ["slice", "row", "column"]
+    else:
+        spatial = ["row", "slice", "column"] if shape[1] == 1 else ["row", "column", "slice"]
+    axes = [*spatial, "coil"] + ["time"] * (len(shape) - 4)
+    if shape[spatial.index("slice")] == 1:
+        axes[spatial.index("slice")], axes[_SLICE] = "time", "slice"
+    array = StoredArray(
+        shape, lambda at: np.array(np.memmap(data, "<c8", "r", shape=shape, order="F")[at])
+    )
+    return array, tuple(axes)
+
+
+def cfl_scan(path: Path, options: ReadOptions) -> Scan:
+    array, axes = cfl_array(path)
+    domain = options.domain or {"scan": "kspace", "image": "image"}.get(
+        cfl_record(path).get("kind", "")
+    )
+    if min(array.shape[:3]) > 1:
+        partitions = arrange(array, axes)
+        if (domain or find_domain(partitions[array.shape[2] // 2])) == "kspace":
+            shifted = np.fft.ifftshift(array.load(), 0)
+            array = StoredArray.of(np.fft.fftshift(np.fft.ifft(shifted, axis=0, norm="ortho"), 0))
+            axes, domain = ("slice", "row", "column", *axes[3:]), "kspace"
+    if array.shape[0] == 1 and not domain and _looks_like_readouts(arrange(array, axes)[0]):
+        raise InputError(
+            "it looks like non-Cartesian readouts, and only Cartesian data is supported"
+        )
+    scan = bare_scan(array, "BART", ReadOptions(domain=domain), axes)
+    return replace(
+        scan, axes=tuple(name for name, size in zip(axes, array.shape, strict=True) if size > 1)
+    )
+
+
+def _looks_like_readouts(values: np.ndarray) -> bool:
+    """Every spoke of a radial scan crosses the centre, so all have about the same high peak."""
+    sizes = np.abs(values).sum(0)
+    return bool(sizes.max(0).min() > 0.5 * sizes.max() > 5 * np.median(sizes))
+
+
+def cfl_maps(path: Path) -> Stack:
+    """The first set of maps, of the several that `bart ecalib` may write."""
+    array, axes = cfl_array(path)
+    first = StoredArray(
+        (*array.shape[:_MAPS], 1, *array.shape[_MAPS + 1 :]),
+        array.read,
+    )
+    return arrange(first, axes)
+
+
+def write_cfl(path: Path, slices: Stack, record: str) -> None:
+    """From (slice, [coil,] row, column)."""
+    sizes = [*slices.shape[-2:], *[1] * (_RANK - 2)]
+    sizes[_COIL], sizes[_SLICE] = math.prod(slices.shape[1:-2]), len(slices)
+    # The .cfl appears last, so that it never stands without its header.
+    with replacing(path) as data, replacing(path.with_suffix(".hdr")) as header:
+        header.write_text(f"# Dimensions\n{' '.join(map(str, sizes))}\n# {RECORD_NAME}\n{record}\n")
+        with data.open("wb") as stream:
+            for values in slices:
+                stream.write(values.astype("<c8").swapaxes(-2, -1).tobytes())

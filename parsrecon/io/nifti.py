@@ -1,0 +1,169 @@
+"""NIfTI images, and NIfTI k-space that carries its mask and reference in a header extension."""
+
+import gzip
+import io
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.nifti1 import Nifti1Extension
+
+from parsrecon.core.errors import InputError
+from parsrecon.core.geometry import Geometry
+from parsrecon.core.limits import check_bytes
+from parsrecon.core.scan import Scan
+from parsrecon.core.stack import Stack
+from parsrecon.io.atomic import replacing
+from parsrecon.io.axes import ReadOptions
+from parsrecon.io.bare import bare_scan
+from parsrecon.io.containers import StoredArray
+from parsrecon.io.fastmri import fastmri_arrays, fastmri_scan
+from parsrecon.io.provenance import Record, decode_record
+
+_RECORD_MARK, _ARRAYS_MARK = b"parsrecon:", b"parsrecon-arrays:"
+_COMMENT_CODE, _PRIVATE_CODE = 6, 0
+# nibabel strips an extension's trailing zeros, and a zip archive ends in some.
+_END_MARK = b":end"
+
+
+def _open(stream: Any) -> Any:
+    """By content, so that neither a wrong extension nor a missing .gz matters."""
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = gzip.GzipFile(fileobj=stream)
+    is_second = stream.read(8)[4:7] == b"n+2"
+    stream.seek(0)
+    return (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image).from_stream(stream)
+
+
+def _extension(header: Any, mark: bytes) -> bytes | None:
+    contents = (extension.content for extension in header.extensions)
+    return next((content[len(mark) :] for content in contents if content.startswith(mark)), None)
+
+
+def nifti_record(path: Path) -> Record:
+    with path.open("rb") as stream:
+        return decode_record(_extension(_open(stream).header, _RECORD_MARK))
+
+
+def load_nifti(path: Path) -> tuple[np.ndarray, Any]:
+    """The scaled values, real or complex, and the header. Gzip makes reading by slice slow."""
+    with path.open("rb") as stream:
+        image = _open(stream)
+        check_bytes(image.shape, image.get_data_dtype().itemsize)
+        if image.get_data_dtype().names:
+            raise InputError("it holds colours, not MR intensities")
+        values = np.asanyarray(image.dataobj).copy()
+        # Reading to the end makes gzip check its sum.
+        image.dataobj.file_like.read()
+        return values, image.header
+
+
+def nifti_scan(path: Path, options: ReadOptions) -> Scan:
+    values, header = load_nifti(path)
+    record = decode_record(_extension(header, _RECORD_MARK))
+    if extras := _extension(header, _ARRAYS_MARK):
+        arrays = dict(np.load(io.BytesIO(extras.removesuffix(_END_MARK))))
+        arrays["kspace"] = values.reshape(*values.shape[:3], -1).transpose(2, 3, 0, 1)
+        stored = {name: StoredArray.of(array) for name, array in arrays.items()}
+        scan = fastmri_scan(stored, None, record)
+        return replace(scan, layout="NIfTI k-space", axes=("row", "column", "slice", "coil"))
+    if options.axes:
+        return bare_scan(StoredArray.of(values), "NIfTI", options)
+    if max(values.shape[4:], default=1) > 1:
+        raise InputError(f"its shape {values.shape} has axes past time; name them all with --axes")
+
+    values = values.reshape((*values.shape, 1, 1, 1)[:4])
+    single = [axis for axis in (2, 1, 0) if values.shape[axis] == 1]
+    choices = (options.slice_axis, header.get_dim_info()[2], *single, 2)
+    geometry = _geometry(
+        header, next(axis for axis in choices if axis is not None), values.shape[3]
+    )
+    axes = (*(("row", "column", "slice")[at] for at in geometry.volume_axes), "time")
+    if record.get("kind") == "image":
+        options = replace(options, domain="image")
+    return replace(bare_scan(StoredArray.of(values), "NIfTI", options, axes), geometry=geometry)
+
+
+def _geometry(header: Any, slice_axis: int, frames: int) -> Geometry:
+    zooms = [abs(float(zoom)) or 1.0 for zoom in header["pixdim"][1:5]]
+    slice_spacing = zooms.pop(slice_axis)
+    (sform, sform_code), (qform, qform_code) = header.get_sform(True), header.get_qform(True)
+    return Geometry(
+        (zooms[0], zooms[1], slice_spacing),
+        slice_axis,
+        frames,
+        zooms[2],
+        sform.tolist() if sform_code else None,
+        int(sform_code),
+        qform.tolist() if qform_code else None,
+        int(qform_code),
+        int(header["xyzt_units"]),
+    )
+
+
+def write_nifti_images(
+    path: Path, images: Stack, dtype: Any, geometry: Geometry, record: str
+) -> None:
+    """From (slice, row, column). They stream if the slices are the volume's last axis."""
+    sizes = (*images.shape[1:], len(images) // geometry.frames)
+    shape = [sizes[at] for at in geometry.volume_axes] + [geometry.frames] * (geometry.frames > 1)
+    planes: Iterable[np.ndarray] = images
+    if geometry.slice_axis != 2:
+        volumes = np.asarray(images).reshape(geometry.frames, sizes[2], *sizes[:2])
+        planes = np.moveaxis(volumes, 1, 1 + geometry.slice_axis)
+    _write(path, _header(shape, dtype, geometry, record), planes)
+
+
+def write_nifti_scan(path: Path, scan: Scan, record: str) -> None:
+    """As (row, column, slice), with any coils on NIfTI's fifth axis."""
+    arrays = fastmri_arrays(scan)
+    kspace = arrays.pop("kspace")
+    archive = io.BytesIO()
+    np.savez(archive, **{name: np.asarray(array) for name, array in arrays.items()})  # type: ignore[arg-type]
+    shape = [*scan.grid, len(scan)] + [1, scan.coils] * (scan.coils > 1)
+    geometry = scan.geometry if scan.geometry.slice_axis == 2 else Geometry(scan.geometry.spacing)
+    header = _header(shape, np.complex64, geometry, record)
+    header.extensions.append(
+        Nifti1Extension(_PRIVATE_CODE, _ARRAYS_MARK + archive.getvalue() + _END_MARK)
+    )
+    _write(
+        path,
+        header,
+        kspace
+        if scan.coils == 1
+        else np.asarray(kspace)
+        .reshape(len(scan), scan.coils, *scan.grid)
+        .swapaxes(0, 1)
+        .reshape(-1, *scan.grid),
+    )
+
+
+def _header(shape: list[int], dtype: Any, geometry: Geometry, record: str) -> Any:
+    header = nibabel.Nifti1Header() if max(shape) < 1 << 15 else nibabel.Nifti2Header()
+    header.set_data_dtype(dtype)
+    header.set_data_shape(shape)
+    header["pixdim"][1:5] = [
+        *(geometry.spacing[at] for at in geometry.volume_axes),
+        geometry.frame_spacing,
+    ]
+    if geometry.qform:
+        header.set_qform(np.array(geometry.qform), geometry.qform_code)
+    if geometry.sform:
+        header.set_sform(np.array(geometry.sform), geometry.sform_code)
+    header.set_dim_info(slice=geometry.slice_axis)
+    header["xyzt_units"] = geometry.units
+    header.extensions.append(Nifti1Extension(_COMMENT_CODE, _RECORD_MARK + record.encode()))
+    return header
+
+
+def _write(path: Path, header: Any, blocks: Iterable[np.ndarray]) -> None:
+    with replacing(path) as partial, partial.open("wb") as raw:
+        zipped = path.suffix.lower() == ".gz"
+        # No name and no time go into the gzip header, and floats gain little past level 1.
+        with gzip.GzipFile("", "wb", 1, raw, mtime=0) if zipped else raw as stream:
+            header.write_to(stream)
+            for block in blocks:
+                stream.write(block.astype(header.get_data_dtype()).tobytes("F"))

@@ -1,0 +1,30 @@
+"""The record that goes into each output: what it is, and the settings that made it."""
+
+import json
+from typing import Any
+
+from parsrecon.core.errors import InputError
+from parsrecon.core.version import VERSION
+
+FORMAT_VERSION = 1
+RECORD_NAME = "parsrecon"
+
+Record = dict[str, Any]
+
+
+def encode_record(kind: str, **fields: Any) -> str:
+    """`fields` must hold no paths, since those often name patients."""
+    return json.dumps(
+        {"kind": kind, "format_version": FORMAT_VERSION, "version": VERSION, **fields}
+    )
+
+
+def decode_record(text: str | bytes | None) -> Record:
+    """Empty for a file that another program wrote."""
+    record = json.loads(text) if text else {}
+    if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {record['format_version']}, and this parsrecon reads up to "
+            f"{FORMAT_VERSION}; upgrade parsrecon"
+        )
+    return record

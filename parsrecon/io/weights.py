@@ -1,0 +1,28 @@
+"""Files of settings and named arrays: models and checkpoints. They are data, and run no code."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parsrecon.core.errors import InputError
+from parsrecon.core.limits import check_bytes
+from parsrecon.io.faults import parsing
+from parsrecon.io.formats import sniff
+from parsrecon.io.hdf5 import create_hdf5, open_hdf5
+from parsrecon.io.provenance import Record, encode_record
+
+
+def write_weights(path: Path, kind: str, arrays: dict[str, np.ndarray], **fields: Any) -> None:
+    with create_hdf5(path, encode_record(kind, **fields)) as file:
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array, fletcher32=np.size(array) > 1)
+
+
+def read_weights(path: Path, kind: str) -> tuple[dict[str, np.ndarray], Record]:
+    with parsing():
+        datasets, record = open_hdf5(path) if sniff(path) == "hdf5" else ({}, {})
+        if record.get("kind") != kind:
+            raise InputError(f"it is not a parsrecon {kind}; `parsrecon train` makes one")
+        check_bytes((sum(dataset.size for dataset in datasets.values()),))
+        return {name: np.asarray(dataset[()]) for name, dataset in datasets.items()}, record

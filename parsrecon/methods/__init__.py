@@ -1,0 +1,1 @@
+"""One module for each reconstructor, all behind one interface."""

@@ -1,0 +1,65 @@
+"""The one interface. Attacks and reports know nothing else of a method."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.arrays import Array
+from parsrecon.core.certificate import Certificate
+from parsrecon.networks.spectra import LayerSpectrum
+
+
+class Reconstructor(ABC):
+    """Maps k-space to a complex image, deterministically, and is differentiable in the k-space."""
+
+    name: str
+    label = ""
+    """What the user called it, which may be a path."""
+    needs_maps = True
+    """With several coils."""
+    keeps_coils = False
+    """Its coil images hold all the measured samples, not just what the maps explain."""
+
+    @abstractmethod
+    def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
+        """The image as each coil sees it, on NumPy or TensorFlow arrays.
+
+        Both it and `kspace` are (batch, coil, row, column). Its root-sum-of-squares is the
+        magnitude image. A method that finds one image returns `acquisition.expand` of it.
+        """
+
+    def __call__(self, kspace: Array, acquisition: Acquisition) -> Array:
+        """The complex image, (batch, row, column)."""
+        return acquisition.combine(self.coil_images(kspace, acquisition))
+
+    def __str__(self) -> str:
+        return self.label or self.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Enough to tell this reconstructor from any other. It goes into outputs: no paths."""
+        return {"method": self.name}
+
+    @property
+    def work(self) -> float:
+        """Roughly the microseconds for each pixel in NumPy; 0 if TensorFlow could not help."""
+        return 0.0
+
+    @property
+    def is_faster_compiled(self) -> bool:
+        """On a CPU."""
+        return False
+
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        """None if nothing is proved."""
+        return None
+
+    @property
+    def gain_bound(self) -> float | None:
+        return self.certificate.gain_bound if self.certificate else None
+
+    def spectra(self, acquisition: Acquisition) -> list[LayerSpectrum]:
+        """Of its convolutions, if it has any."""
+        return []

@@ -1,0 +1,74 @@
+"""Compressed sensing by FISTA, with wavelets or total variation."""
+
+import math
+from dataclasses import dataclass
+
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.arrays import Array, norm, ops_for
+from parsrecon.core.errors import SettingError
+from parsrecon.core.solvers import fista, within_tolerance
+from parsrecon.core.sparsity import shrink_variation, shrink_wavelets
+from parsrecon.methods.iterative import Iterative
+
+_FIRST_WEIGHT = 0.01
+_CONSTRAINED_STEP = 0.005
+
+
+def _falling(weight: float, done: Array) -> Array:
+    """A large weight fills k-space in fast. The last fifth of the run has the real one."""
+    ops = ops_for(done)
+    return weight * ops.exp(
+        max(0, math.log(_FIRST_WEIGHT / weight)) * ops.maximum(1 - done / 0.8, 0.0)
+    )
+
+
+@dataclass(eq=False)
+class Wavelet(Iterative):
+    """Minimises ½‖Ax - y‖² + weight · ‖Ψx‖₁, averaged over the shifts of a wavelet transform Ψ."""
+
+    name = "wavelet"
+    weight: float = 5e-4
+    iterations: int = 30
+    epsilon: float | None = None
+    """If set, minimise ‖Ψx‖₁ subject to ‖Ax - y‖ ≤ epsilon · ‖y‖ instead, in 4 times the steps."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= (self.epsilon or 0) < 1:
+            raise SettingError("epsilon is a share of the data's norm, from 0 to below 1")
+
+    def solve(self, kspace: Array, acquisition: Acquisition) -> Array:
+        if self.epsilon is not None:
+            return within_tolerance(
+                acquisition.forward,
+                acquisition.adjoint,
+                kspace,
+                lambda image: shrink_wavelets(image, _CONSTRAINED_STEP),
+                self.epsilon * norm(kspace),
+                4 * self.iterations,
+            )
+
+        def prox(image: Array, unused: Array, done: Array) -> tuple[Array, Array]:
+            return shrink_wavelets(image, _falling(self.weight, done)), unused
+
+        nothing = ops_for(kspace).real_like(0, kspace)
+        return fista(
+            acquisition.normal, acquisition.adjoint(kspace), prox, nothing, self.iterations
+        )
+
+
+@dataclass(eq=False)
+class TotalVariation(Iterative):
+    """Minimises ½‖Ax - y‖² + weight · TV(x)."""
+
+    name = "tv"
+    weight: float = 1e-3
+    iterations: int = 50
+
+    def solve(self, kspace: Array, acquisition: Acquisition) -> Array:
+        def prox(image: Array, dual: Array, done: Array) -> tuple[Array, Array]:
+            return shrink_variation(image, dual, _falling(self.weight, done))
+
+        zero_filled = acquisition.adjoint(kspace)
+        dual = ops_for(kspace).stack([0 * zero_filled] * 2)
+        return fista(acquisition.normal, zero_filled, prox, dual, self.iterations)

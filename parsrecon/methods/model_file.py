@@ -1,0 +1,67 @@
+"""Saving and loading models: our own files, and DeepMRINet's published weights."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parsrecon.core.errors import InputError, ParsreconError
+from parsrecon.io.containers import npz_arrays
+from parsrecon.io.faults import parsing
+from parsrecon.io.formats import sniff
+from parsrecon.io.weights import read_weights, write_weights
+from parsrecon.networks.architecture import Architecture, Model
+from parsrecon.networks.catalogue import ARCHITECTURES
+from parsrecon.networks.deepmrinet import PRESETS, DeepMRINet
+
+BUNDLED_MODEL = Path(__file__).parent.parent / "data" / "parseval.h5"
+
+
+def describe_architecture(architecture: Architecture) -> dict[str, Any]:
+    return {"name": architecture.name, **asdict(architecture)}
+
+
+def build_architecture(description: dict[str, Any]) -> Architecture:
+    """The inverse of `describe_architecture`, after a trip through JSON."""
+    fields: dict[str, Any] = {
+        key: tuple(v) if isinstance(v, list) else v for key, v in description.items()
+    }
+    if (name := fields.pop("name")) not in ARCHITECTURES:
+        raise InputError(f"its architecture {name!r} is unknown here; upgrade parsrecon")
+    return ARCHITECTURES[name](**fields)
+
+
+def save_model(path: str | Path, model: Model) -> None:
+    architecture = describe_architecture(model.architecture)
+    write_weights(
+        Path(path), "model", model.weights, architecture=architecture, training=model.training
+    )
+
+
+def load_model(path: str | Path = BUNDLED_MODEL) -> Model:
+    """Load a model file or DeepMRINet's published .npz. Neither can run code."""
+    try:
+        with parsing():
+            if sniff(Path(path)) == "npz":
+                return _published_deepmrinet(Path(path))
+            arrays, record = read_weights(Path(path), "model")
+            weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+            return Model(build_architecture(record["architecture"]), weights, record["training"])
+    except ParsreconError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _published_deepmrinet(path: Path) -> Model:
+    architecture = DeepMRINet(scaling="peak", **PRESETS["original"])
+    names, arrays = list(architecture.weight_shapes()), npz_arrays(path)
+    if set(arrays) != {f"arr_{at}" for at in range(len(names))}:
+        raise InputError(
+            f"DeepMRINet's published weights are arr_0 to arr_{len(names) - 1}, and these are not"
+        )
+    weights = {name: arrays[f"arr_{at}"].load() for at, name in enumerate(names)}
+    for name, array in weights.items():
+        # Theano convolves where we correlate, so the kernels are flipped.
+        ordered = array[..., ::-1, ::-1].transpose(2, 3, 1, 0) if array.ndim == 4 else array
+        weights[name] = np.ascontiguousarray(ordered, np.float32)
+    return Model(architecture, weights)

@@ -1,0 +1,46 @@
+"""A trained model as a reconstructor."""
+
+import hashlib
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.arrays import Array, ops_for
+from parsrecon.core.certificate import Certificate
+from parsrecon.methods.base import Reconstructor
+from parsrecon.networks.architecture import Model
+from parsrecon.networks.ridge import Ridge
+from parsrecon.networks.spectra import LayerSpectrum
+
+
+class Network(Reconstructor):
+    def __init__(self, model: Model) -> None:
+        self.model, self.name = model, model.architecture.name
+        self.keeps_coils = isinstance(model.architecture, Ridge)
+
+    def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
+        ops = ops_for(kspace)
+        weights = {name: ops.real_like(value, kspace) for name, value in self.model.weights.items()}
+        return self.model.architecture.reconstruct(weights, kspace, acquisition)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        architecture, weights = self.model.architecture, self.model.weights
+        digest = hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights)))
+        return {"method": self.name, "weights": digest.hexdigest()[:16], **asdict(architecture)}
+
+    @property
+    def work(self) -> float:
+        return self.model.architecture.work
+
+    @property
+    def is_faster_compiled(self) -> bool:
+        return self.model.architecture.is_faster_compiled
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        return self.model.architecture.certificate(self.model.weights)
+
+    def spectra(self, acquisition: Acquisition) -> list[LayerSpectrum]:
+        return self.model.architecture.spectra(self.model.weights, acquisition)

@@ -1,0 +1,1 @@
+"""Each architecture once: its layers over plain weights, and its proved bound."""

@@ -1,0 +1,91 @@
+"""What every architecture offers, and a model: an architecture with its weights."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.arrays import Array
+from parsrecon.core.certificate import Certificate, Scaling
+from parsrecon.core.errors import InputError
+from parsrecon.core.scaling import at_unit_scale
+from parsrecon.networks.spectra import LayerSpectrum
+
+Weights = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Architecture(ABC):
+    """The settings of a network. Its fields are what a model file stores beside the weights."""
+
+    name: ClassVar[str]
+    learning_rate: ClassVar[float]
+    """Adam's rate, unless the user gives one."""
+    is_faster_compiled: ClassVar[bool]
+    """Whether XLA beats NumPy on a CPU."""
+
+    parseval: bool = False
+    scaling: Scaling = "norm"
+
+    @property
+    @abstractmethod
+    def work(self) -> float:
+        """Roughly the microseconds for each pixel, in NumPy on one core."""
+
+    @abstractmethod
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]: ...
+
+    @abstractmethod
+    def initial_weights(self, rng: np.random.Generator) -> Weights: ...
+
+    @abstractmethod
+    def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
+        """K-space to coil images at a fixed intensity scale: the map that `gain_bound` is about."""
+
+    @abstractmethod
+    def constrain(self, weights: Weights) -> Weights:
+        """The weights to go on with after a training step."""
+
+    @abstractmethod
+    def certificate(self, weights: Weights) -> Certificate: ...
+
+    @abstractmethod
+    def spectra(self, weights: Weights, acquisition: Acquisition) -> list[LayerSpectrum]:
+        """Each convolution's singular values, as used for `acquisition`."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def check(self, weights: Weights) -> None:
+        """Refuse weights that the network or its proof cannot use."""
+        if self.scaling not in ("norm", "peak"):
+            raise InputError(f"the scaling {self.scaling!r} is unknown; upgrade parsrecon")
+        shapes = self.weight_shapes()
+        for name in sorted(shapes.keys() | weights.keys()):
+            if name not in weights or weights[name].shape != shapes.get(name):
+                raise InputError(f"the weights {name!r} do not fit a {self.describe()}")
+            if not np.isfinite(weights[name]).all():
+                raise InputError(f"the weights {name!r} hold NaN or infinity")
+
+    def reconstruct(
+        self, weights: Weights, kspace: Array, acquisition: Acquisition, **options: Any
+    ) -> Array:
+        """The network at any intensity scale. `options` go to `cascade`."""
+        cascade = partial(self.cascade, weights, acquisition=acquisition, **options)
+        return at_unit_scale(cascade, kspace, acquisition, self.scaling)
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that a model file holds."""
+
+    architecture: Architecture
+    weights: Weights
+    training: dict[str, Any] = field(default_factory=dict)
+    """How it was trained. It has no effect on images or bounds."""
+
+    def __post_init__(self) -> None:
+        self.architecture.check(self.weights)

@@ -1,0 +1,1 @@
+"""How much a reconstructor amplifies an error, as found by search."""

@@ -1,0 +1,102 @@
+"""Searches for the perturbation of k-space that changes the image most."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from parsrecon.core.errors import InputError, SettingError
+from parsrecon.core.synthetic import relative_noise
+from parsrecon.robustness.probe import Probe, length
+
+OnStep = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class BudgetSearch:
+    """Gradient ascent with momentum, on the sphere ‖δ‖ = budget · ‖y‖."""
+
+    budget: float = 0.01
+    steps: int = 60
+
+    def __post_init__(self) -> None:
+        if not (1e-5 <= self.budget <= 1 and self.steps >= 1):
+            raise SettingError("the budget runs from 1e-5 to 1, and a search needs a step or more")
+
+    def find(self, probe: Probe, rng: np.random.Generator, on_step: OnStep) -> np.ndarray:
+        radius = self.budget * probe.size
+        # The gradient is zero at δ = 0, so the search starts from noise.
+        point = _unit(relative_noise(probe.measured.kspace, probe.measured.sampled, 1, rng))
+        best, best_change, velocity = point, -1.0, np.zeros_like(point)
+        for step in range(self.steps):
+            change, gradient = probe.ascent(radius * point, radius)
+            if change > best_change:
+                best, best_change = point, change
+            tangent = gradient - np.vdot(point, gradient).real * point
+            velocity = 0.6 * velocity + _unit(tangent)
+            # Long early strides climb out of poor local peaks.
+            stride = 0.6 * (1 - step / self.steps) + 0.02
+            point = _unit(point + stride * _unit(velocity))
+            on_step()
+        return radius * best
+
+
+@dataclass(frozen=True)
+class ThesisSearch:
+    """Algorithm 4.1 of Lohne (2019): ascent on ½‖F(y + Ar) - F(y)‖² - ½ penalty ‖r‖².
+
+    r is a real image. The settings are for a reconstruction with a peak of 1.
+    """
+
+    steps: int = 50
+    optimizer: str = "adam"
+    step_size: float = 1e-3
+    penalty: float = 1.0
+    start_size: float = 1e-5
+    momentum: float = 0.9
+    """The heavy ball's γ, or the decay of Adam's mean."""
+    variance_decay: float = 0.999
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in ("adam", "momentum"):
+            raise SettingError("the optimizer is adam or momentum")
+        if not (
+            self.steps >= 1 and self.step_size > 0 and self.start_size > 0 and self.penalty >= 0
+        ):
+            raise SettingError(
+                "the steps, step size and start size must be positive, and λ not negative"
+            )
+        if not (0 <= self.momentum < 1 and 0 <= self.variance_decay < 1):
+            raise SettingError("the momentum and the variance decay run from 0 to below 1")
+
+    def find(self, probe: Probe, rng: np.random.Generator, on_step: OnStep) -> np.ndarray:
+        operator = probe.measured.acquisition._replace(mask=probe.measured.sampled[None, None])
+        peak = float(np.abs(probe.clean).max())
+        if operator.maps is None and probe.measured.kspace.shape[1] > 1:
+            raise InputError(
+                "the thesis's attack needs coil maps, and this method has none; drop --algorithm"
+            )
+        change = rng.uniform(0, self.start_size, probe.clean.shape)
+        mean, variance = np.zeros_like(change), np.zeros_like(change)
+        for step in range(1, self.steps + 1):
+            _, pull = probe.ascent(peak * operator.forward(change + 0j), peak)
+            gradient = operator.adjoint(pull).real - self.penalty * change
+            if self.optimizer == "momentum":
+                mean = self.momentum * mean + self.step_size * gradient
+                change = change + mean
+            else:
+                mean += (1 - self.momentum) * (gradient - mean)
+                variance += (1 - self.variance_decay) * (gradient**2 - variance)
+                rate = (
+                    self.step_size
+                    * math.sqrt(1 - self.variance_decay**step)
+                    / (1 - self.momentum**step)
+                )
+                change = change + rate * mean / (np.sqrt(variance) + 1e-8)
+            on_step()
+        return peak * operator.forward(change + 0j)
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    return values / (length(values) or 1)

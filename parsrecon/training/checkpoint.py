@@ -1,0 +1,64 @@
+"""All that a training run needs to go on after it was stopped."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parsrecon.core.errors import InputError, SettingError
+from parsrecon.io.weights import read_weights, write_weights
+from parsrecon.networks.architecture import Weights
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    seconds: float = 0.0
+    fraction: float = 0.0
+    """Of the whole run."""
+    loss: float | None = None
+    """A running mean."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    """At each validation: `step`, `seconds`, `loss` and `val_psnr`."""
+
+    @property
+    def best_psnr(self) -> float | None:
+        return max((row["val_psnr"] for row in self.history), default=None)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: Weights
+    optimizer: list[np.ndarray]
+    progress: Progress
+    recipe: dict[str, Any]
+    """The settings that a resumed run must share."""
+
+    def save(self, path: Path) -> None:
+        arrays = {f"weights/{name}": value for name, value in self.weights.items()}
+        arrays |= {f"optimizer/{at}": value for at, value in enumerate(self.optimizer)}
+        write_weights(
+            path, "checkpoint", arrays, progress=asdict(self.progress), recipe=self.recipe
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            arrays, record = read_weights(path, "checkpoint")
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        weights = {name[8:]: value for name, value in arrays.items() if name.startswith("weights/")}
+        optimizer = [arrays[f"optimizer/{at}"] for at in range(len(arrays) - len(weights))]
+        return cls(weights, optimizer, Progress(**record["progress"]), record["recipe"])
+
+    def check_recipe(self, recipe: dict[str, Any]) -> None:
+        if changed := [name for name, value in self.recipe.items() if recipe.get(name) != value]:
+            raise SettingError(
+                f"the checkpoint was made with another {changed[0].replace('_', ' ')}; repeat the "
+                "first command with --resume, or start again with --force"
+            )
+
+
+def checkpoint_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.checkpoint.h5")
