@@ -1,0 +1,129 @@
+"""The contract that every reconstructor keeps."""
+
+import numpy as np
+import pytest
+
+import parsrecon
+from parsrecon import DeepMRINet, MaskSettings, Scan, load_method, undersample
+from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.errors import SettingError
+from parsrecon.core.measurement import measure
+from parsrecon.methods.network import Network
+from parsrecon.networks.architecture import Model
+from parsrecon.robustness.probe import Differentiator
+from tests.samples import coil_images, heads, random_complex, random_problem, single_precision
+
+NAMES = [
+    "zero-filled",
+    "wavelet,iterations=5",
+    "wavelet,epsilon=0.05,iterations=2",
+    "tv,iterations=5",
+    "sense,iterations=4",
+    "parseval,max-gain=2.1",
+    "deepmrinet",
+]
+
+
+@pytest.fixture(params=NAMES)
+def method(request):
+    if request.param != "deepmrinet":
+        return load_method(request.param)
+    architecture = DeepMRINet(stages=2, width=4, kernel_sizes=(3, 3))
+    return Network(Model(architecture, architecture.initial_weights(np.random.default_rng(0))))
+
+
+@pytest.mark.parametrize("coils", [1, 3])
+@pytest.mark.parametrize("scale", [1e-20, 1e-4, 1e15])
+def test_any_size_and_intensity_scale(method, rng, coils, scale):
+    kspace, acquisition = single_precision(*random_problem(rng, (15, 22), coils))
+    image = method(kspace, acquisition)
+    assert (image.shape, image.dtype) == ((1, 15, 22), np.complex64)
+    np.testing.assert_allclose(method(kspace * scale, acquisition) / scale, image, atol=2e-4)
+
+
+def test_blank_data_gives_a_blank_image(method, rng):
+    kspace, acquisition = random_problem(rng, (8, 9))
+    assert not method(0 * kspace, acquisition).any()
+
+
+def test_unsampled_points_are_ignored(method, rng):
+    kspace, acquisition = random_problem(rng, (8, 9))
+    assert np.array_equal(
+        method(kspace + (1 - acquisition.mask), acquisition), method(kspace, acquisition)
+    )
+
+
+@pytest.mark.parametrize("coils", [1, 2])
+def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
+    kspace, acquisition = random_problem(rng, (9, 12), coils)
+    anchor, direction = random_complex(rng, 1, 9, 12), random_complex(rng, *kspace.shape)
+
+    def distance(data):
+        return np.linalg.norm(method(data, acquisition) - anchor)
+
+    found, gradient = Differentiator(method)(
+        *single_precision(kspace, acquisition), anchor.astype(np.complex64), 1.0
+    )
+    slope = (
+        distance(kspace + 1e-7 * direction) ** 2 - distance(kspace - 1e-7 * direction) ** 2
+    ) / 4e-7
+    assert found == pytest.approx(distance(kspace), rel=1e-5)
+    assert np.vdot(gradient, direction).real == pytest.approx(slope, rel=2e-3, abs=2e-3)
+
+
+def test_devices_agree():
+    scan = undersample(Scan.of_images(heads(2, (45, 38))), phase=True)
+    on_numpy, compiled = (parsrecon.reconstruct(scan, device=name) for name in ("numpy", "cpu"))
+    np.testing.assert_allclose(compiled, on_numpy, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["parseval", "wavelet", "tv"])
+@pytest.mark.parametrize("coils", [1, 4])
+def test_beats_zero_filling(name, coils):
+    scan = undersample(
+        Scan.of_images(coil_images(1, coils, (96, 96))), MaskSettings("gaussian", 0.3)
+    )
+    plain, better = (
+        parsrecon.score(parsrecon.reconstruct(scan, m), scan.reference).psnr
+        for m in ("zero-filled", name)
+    )
+    assert better > plain + 4
+
+
+@pytest.mark.parametrize("name", ["zero-filled", "parseval"])
+@pytest.mark.parametrize("coils", [1, 3])
+def test_full_sampling_returns_the_data(name, coils):
+    images = parsrecon.reconstruct(Scan.of_images(coil_images(2, coils)), name)
+    np.testing.assert_allclose(images, heads(2), atol=1e-5)
+
+
+def test_rows_are_treated_as_columns_are():
+    measured = measure(undersample(Scan.of_images(heads(1)), phase=True), 0)
+    method, (mask, _) = load_method(), measured.acquisition
+    turned = method(measured.kspace.swapaxes(2, 3), Acquisition(mask.swapaxes(2, 3)))
+    np.testing.assert_allclose(
+        turned[0].T, method(measured.kspace, measured.acquisition)[0], atol=1e-4
+    )
+
+
+def test_the_epsilon_form_uses_up_its_tolerance():
+    measured = measure(undersample(Scan.of_images(heads(1)), noise=0.05), 0)
+    image = load_method("wavelet,epsilon=0.05")(measured.kspace, measured.acquisition)
+    residual = np.linalg.norm(measured.acquisition.forward(image) - measured.kspace)
+    assert 0.045 < residual / np.linalg.norm(measured.kspace) < 0.05001
+
+
+@pytest.mark.parametrize(
+    ("spec", "max_gain", "cause"),
+    [
+        ("wavlet", None, "no model file"),
+        ("wavelet,wieght=1", None, "no setting 'wieght'"),
+        ("wavelet,weight=much", None, "needs a number"),
+        ("tv,weight=nan", None, "positive weight"),
+        ("wavelet", 4, "no proved bound"),
+        ("parseval", 11, "from 1.5 to 10"),
+    ],
+)
+def test_wrong_settings_are_named(spec, max_gain, cause):
+    with pytest.raises(SettingError, match=cause):
+        load_method(spec, max_gain)
