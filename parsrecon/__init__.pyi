@@ -1,4 +1,5 @@
 from .api import attack as attack
+from .api import audit as audit
 from .api import reconstruct as reconstruct
 from .api import train as train
 from .core.acquisition import Acquisition as Acquisition
@@ -17,12 +18,14 @@ from .io.writer import write_images as write_images
 from .io.writer import write_mask as write_mask
 from .io.writer import write_scan as write_scan
 from .methods.base import Reconstructor as Reconstructor
+from .methods.external import External as External
 from .methods.model_file import load_model as load_model
 from .methods.model_file import save_model as save_model
 from .methods.registry import load_method as load_method
 from .methods.runner import Runner as Runner
 from .networks.deepmrinet import DeepMRINet as DeepMRINet
 from .networks.ridge import Ridge as Ridge
+from .robustness.attack import Objective as Objective
 from .robustness.searches import BudgetSearch as BudgetSearch
 from .robustness.searches import ThesisSearch as ThesisSearch
 from .training.examples import Sampling as Sampling

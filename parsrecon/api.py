@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.core.names import DEFAULT_METHOD
 from parsrecon.core.scan import Scan
 from parsrecon.core.undersampling import undersample
 from parsrecon.io.discovery import find_sources
 from parsrecon.methods.base import Reconstructor
-from parsrecon.methods.names import DEFAULT_METHOD
 from parsrecon.methods.registry import load_method
 from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.ridge import Ridge
-from parsrecon.robustness.attack import Finding, Search, attack_slice, slice_numbers
-from parsrecon.robustness.probe import Differentiator
-from parsrecon.robustness.searches import BudgetSearch
+from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
+from parsrecon.robustness.audit import Audit, audit_searches, run_audit
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.loop import TrainResult, TrainSettings, fit
 
@@ -39,21 +38,32 @@ def reconstruct(
 def attack(
     scan: Scan,
     method: Method = DEFAULT_METHOD,
-    search: Search | None = None,
-    *,
+    *searches: Search,
+    objective: Objective | None = None,
     slices: slice | int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> list[Finding]:
-    """What a search finds on each of `slices`: by default, within 1% on the middle one.
+    """What each search finds on each of `slices`: by default, within 1% on the middle one.
 
     A fully sampled scan is first undersampled with random columns at 4×.
     """
-    scan = scan if scan.is_undersampled else undersample(scan, seed=seed)
-    differentiator, search = Differentiator(_method(method), device), search or BudgetSearch()
-    return [
-        attack_slice(scan, at, differentiator, search, seed) for at in slice_numbers(scan, slices)
-    ]
+    attacker = Attacker(_method(method), searches, objective, seed, device)
+    return attacker.run(scan if scan.is_undersampled else undersample(scan, seed=seed), slices)
+
+
+def audit(
+    scan: Scan,
+    method: Method = DEFAULT_METHOD,
+    *searches: Search,
+    slices: slice | int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Audit:
+    """The attack over three budgets, and the detail, sampling and noise tests."""
+    attacker = Attacker(_method(method), searches or audit_searches(), None, seed, device)
+    sampled = scan if scan.is_undersampled else undersample(scan, seed=seed)
+    return run_audit(attacker, sampled, scan, slices, seed)
 
 
 def train(

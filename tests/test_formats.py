@@ -76,6 +76,14 @@ def test_zero_padded_columns_are_not_undersampling(run):
     assert np.flatnonzero(noisy.any((0, 1, 2))).tolist() == list(range(2, 14))
 
 
+def test_a_few_exact_zeros_are_not_undersampling():
+    kspace = to_kspace(heads(1))
+    kspace[0, 5:9, 7] = 0
+    scan = read_scan(write_hdf5("k.h5", kspace=kspace))
+    assert scan.acceleration == 1
+    np.testing.assert_allclose(parsrecon.reconstruct(scan), np.asarray(scan.truth), atol=1e-6)
+
+
 def test_single_coil_is_scored_against_its_own_image():
     write_hdf5(
         "k.h5",

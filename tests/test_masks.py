@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from parsrecon import MaskSettings, Scan, make_mask, read_mask, undersample
 from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.masks import KINDS
+from parsrecon.core.names import KINDS
 from tests.samples import heads
 
 EXACT = sorted(set(KINDS) - {"radial", "equispaced"})

@@ -10,7 +10,7 @@ from parsrecon.core.errors import SettingError
 from parsrecon.core.measurement import measure
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
-from parsrecon.robustness.probe import Differentiator
+from parsrecon.robustness.probe import Differentiator, Goal
 from tests.samples import coil_images, heads, random_complex, random_problem, single_precision
 
 NAMES = [
@@ -62,7 +62,7 @@ def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
         return np.linalg.norm(method(data, acquisition) - anchor)
 
     found, gradient = Differentiator(method)(
-        *single_precision(kspace, acquisition), anchor.astype(np.complex64), 1.0
+        kspace, acquisition, Goal(anchor, np.ones(anchor.shape)), 1.0
     )
     slope = (
         distance(kspace + 1e-7 * direction) ** 2 - distance(kspace - 1e-7 * direction) ** 2

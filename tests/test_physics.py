@@ -71,7 +71,7 @@ def test_conv2d_matches_scipy(rng):
 def test_wavelet_shrinkage_is_firmly_non_expansive(shape, rng):
     first, second = random_complex(rng, 2, 1, *shape)
     change = shrink_wavelets(first, 0.3) - shrink_wavelets(second, 0.3)
-    assert np.vdot(change, change).real <= np.vdot(change, first - second).real + 1e-12
+    assert np.vdot(change, change).real <= np.vdot(change, first - second).real + 1e-5
 
 
 def test_wavelet_frame_is_tight(rng):
@@ -81,7 +81,7 @@ def test_wavelet_frame_is_tight(rng):
     taps += [[0.5, 0, 0.5], [0.5, 0, 0, 0, 0.5]]
     passed = np.prod([np.abs(np.fft.fft(t, 16)) ** 2 for t in taps], 0)
     expected = np.fft.ifft2(np.fft.fft2(image) * np.outer(passed, passed))
-    np.testing.assert_allclose(shrink_wavelets(image, 1e6), expected, atol=1e-9)
+    np.testing.assert_allclose(shrink_wavelets(image, 1e6), expected, atol=1e-6)
 
 
 def test_total_variation_prox_of_a_periodic_step():

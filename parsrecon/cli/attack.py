@@ -5,6 +5,7 @@ import click
 
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
+from parsrecon.cli.findings import BUDGETS, Outcome, finding_row, outcome_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
@@ -14,54 +15,57 @@ from parsrecon.io.formats import SCAN_OUTPUTS, stem
 
 if TYPE_CHECKING:
     from parsrecon.io.discovery import Source
-    from parsrecon.robustness.attack import Finding, Search
+    from parsrecon.robustness.attack import Search
 
-_FINDING_KEYS = (
-    "slice",
-    "budget",
-    "gain",
-    "noise_gain",
-    "gain_bound",
-    "scan_gain_bound",
-    "bound_assumes",
-    "gradient_steps",
-    "psnr_clean",
-    "psnr_attacked",
-    "perturbation_norm",
+_REGION = options.Pattern(
+    "A:B,C:D", r"(\d+):(\d+),(\d+):(\d+)", lambda *edges: tuple(map(int, edges)), "100:140,90:150"
 )
 
 
-def finding_row(found: "Finding") -> Row:
-    return {key: getattr(found, key) for key in _FINDING_KEYS}
-
-
-def _search(
-    algorithm: str, budget: float | None, steps: int | None, thesis: dict[str, Any]
-) -> "Search":
+def _searches(
+    algorithm: str, budgets: tuple[float, ...] | None, steps: int | None, thesis: dict[str, Any]
+) -> list["Search"]:
     from parsrecon.robustness.searches import BudgetSearch, ThesisSearch
 
-    given = options.given(steps=steps, budget=budget, **thesis)
     if algorithm == "thesis":
-        if budget is not None:
+        if budgets:
             raise SettingError("the thesis's algorithm has no budget: --lambda sets its size")
-        return ThesisSearch(**given)
+        return [ThesisSearch(**options.given(steps=steps, **thesis))]
     if options.given(**thesis):
         raise SettingError("the options marked Thesis need --algorithm thesis")
-    return BudgetSearch(**given)
+    sizes = sorted(set(budgets or [BudgetSearch.budget]))
+    return [BudgetSearch(size, **options.given(steps=steps)) for size in sizes]
 
 
 @click.command()
-@options.method_option
+@options.method_option()
 @options.max_gain_option
 @options.slices_option("the middle one")
 @click.option(
     "--budget",
-    type=float,
+    type=BUDGETS,
     show_default="0.01",
-    help="The perturbation's norm, as a share of the data's.",
+    help="The perturbation's norm, as a share of the data's. A list gives a curve.",
 )
 @click.option(
-    "--steps", type=int, show_default="60; 50 for thesis", help="Gradient steps for each slice."
+    "--objective",
+    type=click.Choice(["change", "error"]),
+    default="change",
+    help="Make the image's change large, or its error against the reference.",
+)
+@click.option("--region", type=_REGION, help="Count only rows A up to B and columns C up to D.")
+@click.option(
+    "--transfer-to",
+    metavar="METHOD",
+    multiple=True,
+    shell_complete=options.complete_method,
+    help="Also replay the perturbation on this method.",
+)
+@click.option(
+    "--steps",
+    type=int,
+    show_default="60; 50 for thesis",
+    help="Gradient steps for each slice and budget.",
 )
 @click.option(
     "--algorithm",
@@ -105,6 +109,7 @@ def _search(
     help="Thesis: the decay of Adam's variance.",
 )
 @target_options(SCAN_OUTPUTS, "nothing is written")
+@outcome_options
 @reader_options
 @undersampler_options
 @options.device_option
@@ -114,9 +119,13 @@ def attack(
     method: str,
     max_gain: float | None,
     slices: slice | None,
-    budget: float | None,
+    budget: tuple[float, ...] | None,
+    objective: str,
+    region: tuple[int, int, int, int] | None,
+    transfer_to: tuple[str, ...],
     steps: int | None,
     algorithm: str,
+    outcome: Outcome,
     targets: Targets,
     reader: Reader,
     undersampler: Undersampler,
@@ -135,21 +144,29 @@ def attack(
     Examples:
       parsrecon attack image.h5
       parsrecon attack image.h5 -m model.h5 --budget 0.01 -o attacked.h5
+      parsrecon attack image.h5 --budget 0.001,0.01 --transfer-to wavelet --report attack.html
       parsrecon attack image.h5 -m wavelet --algorithm thesis --steps 20
     """
     from parsrecon.io.writer import write_scan
     from parsrecon.methods.registry import load_method
-    from parsrecon.reports.tables import print_findings
-    from parsrecon.robustness.attack import attack_slice, attacked_scan, slice_numbers
-    from parsrecon.robustness.probe import Differentiator
+    from parsrecon.reports.tables import finding_rows
+    from parsrecon.robustness.attack import Attacker, Objective, attacked_scan, slice_numbers
 
-    search = _search(algorithm, budget, steps, thesis)
-    differentiator = Differentiator(load_method(method, max_gain), device)
+    outcome.check(targets.force or targets.skip_existing)
+    searches, seed = _searches(algorithm, budget, steps, thesis), undersampler.seed
+    attacker = Attacker(
+        load_method(method, max_gain), searches, Objective(objective, region), seed, device
+    )
+    others = [Attacker(load_method(name), seed=seed) for name in transfer_to]
     sources = batch.sources(targets.output)
     protected = [Path(method), undersampler.mask, reader.maps]
     plan = targets.plan(sources, SCAN_OUTPUTS, "attacked", protected) if targets.output else {}
-    settings = differentiator.method.settings | reader.settings | undersampler.settings
-    settings |= {"search": vars(search), "slices": slices and [slices.start, slices.stop]}
+    settings = attacker.method.settings | reader.settings | undersampler.settings
+    settings |= {
+        "searches": [vars(search) for search in searches],
+        "objective": [objective, region],
+    }
+    settings["slices"] = slices and [slices.start, slices.stop]
 
     def work(source: "Source") -> list[Row]:
         if path := plan.get(source):
@@ -158,25 +175,29 @@ def attack(
             picture = path.with_name(f"{stem(path)}.png")
             check_free(picture, targets.force or targets.skip_existing, [s.path for s in sources])
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
-        numbers = slice_numbers(scan, slices)
-        with printer.progress(source.path.name, len(numbers) * search.steps) as advance:
-            findings = [
-                attack_slice(scan, at, differentiator, search, undersampler.seed, advance)
-                for at in numbers
-            ]
+        total = len(slice_numbers(scan, slices)) * attacker.steps
+        with printer.progress(source.path.name, total) as advance:
+            findings = attacker.run(scan, slices, advance)
         if path:
             from parsrecon.reports.figures import attack_figure, save_figure
 
             save_figure(attack_figure(findings), picture)
             write_scan(path, attacked_scan(scan, findings), settings)
             printer.note(f"wrote {path} and {picture}")
-        common = {"input": str(source.path), "output": path and str(path), "method": method}
-        rows = [common | finding_row(found) for found in findings]
+        printer.table(f"{source.path}: {method} under attack", finding_rows(findings))
+        everything = list(findings)
+        for other in others:
+            replays = [other.replay(scan, found) for found in findings]
+            printer.table(
+                f"Replayed on {other.method}, which was not itself attacked", finding_rows(replays)
+            )
+            everything += replays
+        common = {"input": str(source.path), "output": path and str(path)}
+        rows = [common | finding_row(found) for found in everything]
         for row in rows:
             printer.result(row)
-        if not printer.as_json:
-            printer.result({}, f"{source.path}: {method} under attack")
-            print_findings(findings)
+        if outcome.report:
+            outcome.page.add_findings(source.path.name, everything)
         return rows
 
-    batch.run(plan or sources, work, printer, targets.force)
+    batch.run(plan or sources, work, printer, targets.force, outcome.finish)

@@ -1,6 +1,7 @@
 """Running a command over many inputs, so that one bad file costs only itself."""
 
 import csv
+import json
 import math
 import os
 import statistics
@@ -65,6 +66,7 @@ class Batch:
         work: Callable[["Source"], list[Row]],
         printer: Printer,
         force: bool = False,
+        finish: Callable[[list[Row], Printer], None] = lambda *_: None,
     ) -> None:
         """`work` prints its own results, and returns none for an input that was done before."""
         sources = list(sources)
@@ -92,6 +94,7 @@ class Batch:
             printer.note(_summary(counts, rows))
         if self.csv:
             _write_csv(self.csv, rows)
+        finish(rows, printer)
         if counts["failed"]:
             click.get_current_context().exit(1)
 
@@ -113,8 +116,8 @@ def _summary(counts: dict[str, int], rows: list[Row]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return " ".join(map(str, value))
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value)
     # A spreadsheet would run text that starts like a formula.
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 

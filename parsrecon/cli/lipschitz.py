@@ -1,22 +1,28 @@
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from parsrecon.cli import options
-from parsrecon.cli.attack import finding_row
+from parsrecon.cli.findings import Outcome, finding_row, local_row, outcome_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import check_free
 from parsrecon.core.errors import InputError, SettingError
-from parsrecon.reports.text import bound
+from parsrecon.reports.text import bound, local_text
+
+if TYPE_CHECKING:
+    from parsrecon.methods.base import Reconstructor
+    from parsrecon.robustness.attack import Finding
+    from parsrecon.robustness.audit import LocalGains
 
 _FIGURE_ENDINGS = (".png", ".pdf", ".svg")
 
 
 @click.command()
 @click.argument("model", required=False, shell_complete=options.complete_method)
-@options.method_option
+@options.method_option()
 @options.max_gain_option
 @click.option(
     "--scan",
@@ -38,6 +44,7 @@ _FIGURE_ENDINGS = (".png", ".pdf", ".svg")
     type=options.ANY_PATH,
     help="Plot the singular values to a .png, .pdf or .svg.",
 )
+@outcome_options
 @options.force_option
 @reader_options
 @undersampler_options
@@ -52,6 +59,7 @@ def lipschitz(
     budget: float,
     steps: int | None,
     output: Path | None,
+    outcome: Outcome,
     force: bool,
     reader: Reader,
     undersampler: Undersampler,
@@ -70,75 +78,86 @@ def lipschitz(
       parsrecon lipschitz
       parsrecon lipschitz model.h5 --scan image.h5 -o layers.png
     """
+    import numpy as np
+
     from parsrecon.core.acquisition import Acquisition
     from parsrecon.methods.registry import load_method
-    from parsrecon.reports.tables import print_findings, print_spectra
+    from parsrecon.reports.tables import finding_rows, spectra_rows
 
-    method = model or method
-    reconstructor = load_method(method, max_gain)
+    reconstructor = load_method(model or method, max_gain)
+    name, gain_bound = str(reconstructor), reconstructor.gain_bound
+    outcome.check(force)
+    if outcome.fail_above is not None and not scan_path:
+        raise SettingError("--fail-above is about a measured gain, so it needs --scan")
     if output:
         if output.suffix.lower() not in _FIGURE_ENDINGS:
             raise SettingError(f"the plot's name must end in one of {', '.join(_FIGURE_ENDINGS)}")
         check_free(output, force, [scan_path, undersampler.mask])
 
-    findings = []
+    row: Row = {"method": name, "gain_bound": gain_bound}
     if scan_path:
-        from parsrecon.io.discovery import find_sources
-        from parsrecon.robustness.attack import attack_slice, slice_numbers
-        from parsrecon.robustness.probe import Differentiator
-        from parsrecon.robustness.searches import BudgetSearch
-
-        search, differentiator = (
-            BudgetSearch(**options.given(budget=budget, steps=steps)),
-            Differentiator(reconstructor, device),
+        search = options.given(budget=budget, steps=steps)
+        findings, local = _measure(
+            reconstructor, scan_path, slices, search, reader, undersampler, device, printer
         )
-        if len(sources := find_sources([scan_path])) != 1:
-            raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")
-        try:
-            scan = undersampler.apply_if_full(reader.open(sources[0], printer), scan_path, printer)
-            numbers = slice_numbers(scan, slices)
-            with printer.progress(scan_path.name, len(numbers) * search.steps) as advance:
-                findings = [
-                    attack_slice(scan, at, differentiator, search, undersampler.seed, advance)
-                    for at in numbers
-                ]
-        except InputError as error:
-            printer.result({"input": str(scan_path), "error": str(error)})
-            raise InputError(f"{scan_path}: {error}") from error
+        worst = max(findings, key=lambda found: found.gain)
+        row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
+        row["slices"] = [found.slice for found in findings]
+        layers = reconstructor.spectra(worst.measured.acquisition)
+    else:
+        mask = undersampler.mask_for((256, 256)).astype("float32")
+        layers = reconstructor.spectra(Acquisition(mask[None, None]))
+    row["layers"] = [
+        {key: np.asarray(value).tolist() for key, value in vars(layer).items()} for layer in layers
+    ]
 
-    typical = Acquisition(
-        undersampler.choice.settings.draw((256, 256)).astype("float32")[None, None]
-    )
-    layers = reconstructor.spectra(findings[0].measured.acquisition if findings else typical)
     if output:
         from parsrecon.reports.figures import save_figure, spectra_figure
 
         if not layers:
-            raise SettingError(f"{method} has no layers to plot")
+            raise SettingError(f"{name} has no layers to plot")
         save_figure(spectra_figure(layers), output)
         printer.note(f"wrote {output}")
+    if layers:
+        printer.table("Singular values of each layer", spectra_rows(layers))
+    proved = f"proved gain bound {bound(gain_bound)}, for any fixed mask, coil maps and scale"
+    printer.result(row, f"{name}: {'no bound is proved' if gain_bound is None else proved}")
+    if outcome.report:
+        outcome.page.add_layers(name, gain_bound, layers)
+    if scan_path:
+        title = f"On {scan_path}, with the scale following the data: {local_text(local)}"
+        printer.table(title, finding_rows(findings))
+        if outcome.report:
+            outcome.page.add_findings(scan_path.name, findings)
+            outcome.page.add_local_gains("Noise, and the most amplified pattern", [(worst, local)])
+    outcome.finish([row], printer)
 
-    row: Row = {"method": method, "gain_bound": reconstructor.gain_bound}
-    if findings:
-        row |= {"input": str(scan_path), **finding_row(max(findings, key=lambda found: found.gain))}
-    row["layers"] = [
-        {
-            "name": layer.name,
-            "norm": layer.norm,
-            "singular_values": layer.singular_values.tolist(),
-            "unfolded_singular_values": layer.unfolded_singular_values.tolist(),
-        }
-        for layer in layers
-    ]
-    if layers and not printer.as_json:
-        print_spectra(layers)
-    printer.result(
-        row,
-        f"{method}: no bound is proved"
-        if reconstructor.gain_bound is None
-        else f"{method}: proved gain bound {bound(reconstructor.gain_bound)}, "
-        "for any fixed mask, coil maps and scale",
-    )
-    if findings and not printer.as_json:
-        printer.result({}, f"On {scan_path}, with the scale following the data:")
-        print_findings(findings)
+
+def _measure(
+    method: "Reconstructor",
+    path: Path,
+    slices: slice | None,
+    search: dict[str, Any],
+    reader: Reader,
+    undersampler: Undersampler,
+    device: str,
+    printer: Printer,
+) -> tuple[list["Finding"], "LocalGains"]:
+    from parsrecon.io.discovery import find_sources
+    from parsrecon.robustness.attack import Attacker, slice_numbers
+    from parsrecon.robustness.audit import local_gains
+    from parsrecon.robustness.searches import BudgetSearch
+
+    attacker = Attacker(method, [BudgetSearch(**search)], None, undersampler.seed, device)
+    if len(sources := find_sources([path])) != 1:
+        raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")
+    try:
+        scan = undersampler.apply_if_full(reader.open(sources[0], printer), path, printer)
+        total = len(slice_numbers(scan, slices)) * attacker.steps
+        with printer.progress(path.name, total) as advance:
+            findings = attacker.run(scan, slices, advance)
+            worst = max(findings, key=lambda found: found.gain)
+            return findings, local_gains(attacker, scan, worst, undersampler.seed)
+    except InputError as error:
+        printer.result({"input": str(path), "error": str(error)})
+        raise InputError(f"{path}: {error}") from error

@@ -7,6 +7,7 @@ import click
 
 from parsrecon.cli import (
     attack,
+    audit,
     demo,
     info,
     lipschitz,
@@ -49,7 +50,8 @@ def parsrecon() -> None:
       parsrecon reconstruct scan.h5 -o image.nii.gz
       parsrecon attack scan.h5 -m model.h5
 
-    The exit status is 0 if all was done, 1 if an input failed, and 2 for wrong usage.
+    The exit status is 0 if all was done, 1 if an input failed, 2 for wrong usage, and 3 if a gain
+    is past --fail-above.
     """
 
 
@@ -60,6 +62,7 @@ for _command in (
     train.train,
     attack.attack,
     lipschitz.lipschitz,
+    audit.audit,
     score.score,
     info.info,
     demo.demo,

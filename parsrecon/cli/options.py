@@ -11,8 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from parsrecon.cli.output import Printer
-from parsrecon.core.arrays.runtime import DEVICES
-from parsrecon.methods.names import DEFAULT_METHOD, METHOD_NAMES
+from parsrecon.core.names import DEFAULT_METHOD, DEVICES, METHOD_NAMES
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -88,15 +87,20 @@ def output_option(help: str) -> Decorator:
     return click.option("-o", "--output", type=click.Path(readable=False), help=help)
 
 
-method_option = click.option(
-    "-m",
-    "--method",
-    default=DEFAULT_METHOD,
-    metavar="METHOD",
-    shell_complete=complete_method,
-    help=f"{', '.join(METHOD_NAMES)}, a model file, or DeepMRINet's published .npz. Settings "
-    "follow a comma, as in wavelet,weight=0.002.",
-)
+def method_option(**settings: Any) -> Decorator:
+    return click.option(
+        "-m",
+        "--method",
+        metavar="METHOD",
+        shell_complete=complete_method,
+        help=f"{', '.join(METHOD_NAMES)}, a model file, or DeepMRINet's published .npz; none of "
+        "these runs code. Or your own model, whose code is run: a SavedModel folder, "
+        "file.py:factory or torch:file.py:factory. Settings follow a comma, as in "
+        "wavelet,weight=0.002.",
+        **{"default": DEFAULT_METHOD, **settings},
+    )
+
+
 max_gain_option = click.option(
     "--max-gain",
     type=float,

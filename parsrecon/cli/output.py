@@ -44,6 +44,14 @@ class Printer:
             for line in lines:
                 click.echo(printable(line))
 
+    def table(self, title: str, rows: list[dict[str, str]]) -> None:
+        """For a person only."""
+        if not self.as_json:
+            from parsrecon.reports.tables import print_table
+
+            click.echo(printable(title))
+            print_table(rows)
+
     @contextmanager
     def progress(self, title: str, total: float) -> Iterator[Callable[..., None]]:
         """A bar, on a terminal only. Call it to advance, or with `completed` and `detail`."""

@@ -8,6 +8,7 @@ import click
 
 from parsrecon.cli.options import ANY_PATH, Pattern, option_group
 from parsrecon.cli.output import Printer
+from parsrecon.io.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from parsrecon.core.scan import Scan
@@ -26,7 +27,7 @@ class Reader:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return asdict(self) | {"maps": self.maps is not None}
+        return asdict(self) | {"maps": self.maps and fingerprint(self.maps)}
 
     def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
         from parsrecon.core.coils import compress

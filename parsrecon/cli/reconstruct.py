@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.method_option
+@options.method_option()
 @options.max_gain_option
 @options.slices_option("all")
 @click.option("--complex", "keep_complex", is_flag=True, help="Write the complex, uncropped image.")

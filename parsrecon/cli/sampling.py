@@ -1,20 +1,22 @@
 """The options that choose a mask, and undersampling with them."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
 from parsrecon.cli.options import ANY_PATH, option_group, seed_option
 from parsrecon.cli.output import Printer
 from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.masks import KINDS, MaskSettings
+from parsrecon.core.names import KINDS
+from parsrecon.io.fingerprint import fingerprint
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from parsrecon.core.masks import MaskSettings
     from parsrecon.core.scan import Scan
 
 
@@ -41,11 +43,13 @@ class MaskChoice:
         return given
 
     @property
-    def settings(self) -> MaskSettings:
+    def settings(self) -> "MaskSettings":
+        from parsrecon.core.masks import MaskSettings
+
         return MaskSettings(**self.given)
 
 
-def mask_options(kinds: str = MaskSettings.kind, rates: str = str(MaskSettings.rate)) -> Any:
+def mask_options(kinds: str = "random", rates: str = "0.25") -> Any:
     return option_group(
         "choice",
         MaskChoice,
@@ -65,7 +69,7 @@ def mask_options(kinds: str = MaskSettings.kind, rates: str = str(MaskSettings.r
         click.option(
             "--spread",
             type=float,
-            show_default=str(MaskSettings.spread),
+            show_default="0.2",
             help="The Gaussian kinds' standard deviation, as a share of the side.",
         ),
         click.option(
@@ -92,7 +96,8 @@ class Undersampler:
         _ = self._pattern
 
     @cached_property
-    def _pattern(self) -> np.ndarray | MaskSettings:
+    def _pattern(self) -> Any:
+        """The mask file's array, or else the `MaskSettings`."""
         if not self.mask:
             return self.choice.settings
         from parsrecon.io.companions import read_mask
@@ -102,18 +107,20 @@ class Undersampler:
         except InputError as error:
             raise InputError(f"{self.mask}: {error}") from error
 
+    def mask_for(self, grid: tuple[int, int]) -> "np.ndarray":
+        """A mask file keeps its own size."""
+        pattern = self._pattern
+        return (
+            pattern.reshape(-1, pattern.shape[-1]) if self.mask else pattern.draw(grid, self.seed)
+        )
+
     @property
     def is_asked_for(self) -> bool:
         return bool(self.mask or self.choice.given or self.noise or self.phase)
 
     @property
     def settings(self) -> dict[str, Any]:
-        pattern = self._pattern
-        mask = (
-            asdict(pattern)
-            if isinstance(pattern, MaskSettings)
-            else hashlib.sha256(pattern.tobytes()).hexdigest()[:16]
-        )
+        mask = fingerprint(self.mask) if self.mask else asdict(self._pattern)
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
     def apply(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":

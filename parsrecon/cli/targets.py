@@ -72,17 +72,14 @@ class Targets:
                 raise SettingError("--format is for folders; a file's extension picks its format")
             plan = dict.fromkeys(sources, Path(str(self.output)))
 
-        # What an earlier run left among the inputs is not an input.
-        writers = {_identity(path): source for source, path in plan.items()}
-        plan = {
-            source: path
-            for source, path in plan.items()
-            if not (
-                source.was_found
-                and writers.get(_identity(source.path), source) != source
-                and _is_our_output(source.path)
-            )
-        }
+        if not self.output:
+            # What an earlier run left among the inputs is not an input.
+            outputs = set(map(_identity, plan.values()))
+            plan = {
+                s: path
+                for s, path in plan.items()
+                if not (s.was_found and _identity(s.path) in outputs)
+            }
         inputs = {
             _identity(path) for path in (*protected, *(f for s in plan for f in s.files)) if path
         }
@@ -110,12 +107,6 @@ class Targets:
         ):
             raise OutputError(f"{path} was made with other settings; use --force or another -o")
         return True
-
-
-def _is_our_output(path: Path) -> bool:
-    from parsrecon.io.reader import read_record
-
-    return extension(path) == ".npy" or bool(read_record(path))
 
 
 def target_options(allowed: tuple[str, ...], default: str) -> Decorator:

@@ -40,6 +40,14 @@ class Acquisition(NamedTuple):
         """A* y: the zero-filled image."""
         return self.combine(ifft2c(times(kspace, self.mask)))
 
+    def expand_with_rest(self, image: Array, kspace: Array) -> Array:
+        """`expand`, plus what the data shows where no map reaches, so that nothing is blanked."""
+        if self.maps is None:
+            return self.expand(image)
+        ops = ops_for(image)
+        unreached = ops.real_like(ops.sum(squared_modulus(self.maps), 1, keepdims=True) == 0, image)
+        return self.expand(image) + times(ifft2c(kspace - self.forward(image)), unreached)
+
     def normal(self, image: Array) -> Array:
         """A* A x. The shifts of the centred transforms cancel, so they are left out."""
         ops = ops_for(image)

@@ -8,6 +8,7 @@ import numpy as np
 
 from parsrecon.core.errors import SettingError
 from parsrecon.core.limits import MAX_SIDE
+from parsrecon.core.names import KINDS, LINE_KINDS
 
 Shape = tuple[int, int]
 Seed = int | np.random.Generator
@@ -41,7 +42,7 @@ class MaskSettings:
 
     @property
     def is_lines(self) -> bool:
-        return self.kind in _LINE_KINDS
+        return self.kind in LINE_KINDS
 
     @property
     def centre(self) -> float:
@@ -61,8 +62,8 @@ class MaskSettings:
         if self.rate == 1:
             return np.ones(shape, bool)
         if not self.is_lines:
-            return _POINT_KINDS[self.kind](shape, self, rng)
-        lines = _LINE_KINDS[self.kind](shape[self.phase_axis], self, rng)
+            return _DRAWERS[self.kind](shape, self, rng)
+        lines = _DRAWERS[self.kind](shape[self.phase_axis], self, rng)
         return np.broadcast_to(lines if self.phase_axis else lines[:, None], shape).copy()
 
 
@@ -216,18 +217,14 @@ def _equispaced_fraction(size: int, settings: MaskSettings, rng: np.random.Gener
     return lines
 
 
-_Draw = Callable[..., np.ndarray]
-_POINT_KINDS: dict[str, _Draw] = {
+_DRAWERS: dict[str, Callable[..., np.ndarray]] = {
     "uniform": _uniform,
     "gaussian": _gaussian,
     "radial": _radial,
     "level": _level,
     "poisson": _poisson,
-}
-_LINE_KINDS: dict[str, _Draw] = {
     "gaussian-lines": _gaussian_lines,
     "random": _random_lines,
     "equispaced": _equispaced,
     "equispaced-fraction": _equispaced_fraction,
 }
-KINDS = (*_POINT_KINDS, *_LINE_KINDS)

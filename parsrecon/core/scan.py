@@ -87,26 +87,36 @@ class Scan:
 
     def read(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """One slice's k-space, zero where it was not sampled, and its mask."""
+        kspace, mask = self._stored(index)
+        return kspace * mask, self._without_gaps(mask)
+
+    def _stored(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         kspace = self.kspace[index]
-        mask = np.any(kspace, 0, keepdims=True)[0] if self.masks is None else self.masks[index]
-        if self.padding is not None:
-            mask = mask & ~self.padding
-        return kspace * mask, mask
+        mask = np.asarray(kspace.any(0)) if self.masks is None else self.masks[index]
+        return kspace, mask if self.padding is None else mask & ~self.padding
+
+    def _without_gaps(self, mask: np.ndarray) -> np.ndarray:
+        is_full = self.masks is None and mask.sum() >= _NEARLY_ALL * self.acquired.sum()
+        return mask | self.acquired if is_full else mask
 
     @cached_property
-    def typical_mask(self) -> np.ndarray:
-        """That of the slice nearest the middle that has any samples."""
+    def _middle_mask(self) -> np.ndarray:
         for index in sorted(range(len(self)), key=lambda at: abs(at - len(self) // 2)):
-            if (mask := self.read(index)[1]).any():
+            if (mask := self._stored(index)[1]).any():
                 return mask
         raise InputError("it has no samples: the k-space or its mask is all zero")
+
+    @property
+    def typical_mask(self) -> np.ndarray:
+        """That of the slice nearest the middle that has any samples."""
+        return self._without_gaps(self._middle_mask)
 
     @cached_property
     def acquired(self) -> np.ndarray:
         """Where a fully sampled scan would have samples: the grid less its zero padding."""
         if self.masks is None:
-            outline = _filled_outline(self.typical_mask)
-            if self.typical_mask.sum() >= _NEARLY_ALL * outline.sum():
+            outline = _filled_outline(self._middle_mask)
+            if self._middle_mask.sum() >= _NEARLY_ALL * outline.sum():
                 return outline
         return np.ones(self.grid, bool) if self.padding is None else ~self.padding
 
@@ -117,7 +127,7 @@ class Scan:
 
     @property
     def is_undersampled(self) -> bool:
-        return self.acceleration > (1 / _NEARLY_ALL if self.masks is None else 1)
+        return self.acceleration > 1
 
     @property
     def truth(self) -> Stack | None:

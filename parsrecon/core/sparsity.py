@@ -1,9 +1,9 @@
 """The proximal operators of compressed sensing, on complex images with periodic edges."""
 
+import functools
 import math
-from collections.abc import Iterator
-from functools import reduce
-from operator import add, mul
+
+import numpy as np
 
 from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
 
@@ -27,31 +27,27 @@ def shrink_wavelets(image: Array, threshold: Array) -> Array:
     That is the mean over every shift of the orthonormal transform, so it leaves no blocks and
     takes any image size.
     """
-    return image - _small_details(image, threshold, 0)
+    ops = ops_for(image)
+    spectrum = remaining = ops.fft2(image)
+    for level, bands in enumerate(_detail_bands(tuple(image.shape[-2:]))):
+        for band in bands:
+            detail = ops.ifft2(spectrum * band)
+            small = _clip(detail, squared_modulus(detail), threshold * _COARSER_THRESHOLD**level)
+            remaining = remaining - ops.fft2(small) * band.conj()
+    return ops.ifft2(remaining)
 
 
-def _small_details(band: Array, threshold: Array, level: int) -> Array:
-    ops, gap, low_taps = ops_for(band), 2**level, _LEVELS[level]
-    high_taps = [(-1) ** at * tap for at, tap in enumerate(reversed(low_taps))]
-
-    def shift(values: Array, taps: int, axis: int) -> Array:
-        return ops.roll(values, taps * gap, axis) if taps else values
-
-    def split(values: Array, axis: int) -> Iterator[Array]:
-        shifted = [shift(values, at, axis) for at in range(len(low_taps))]
-        return (reduce(add, map(mul, shifted, taps)) for taps in (low_taps, high_taps))
-
-    def merge(low: Array, high: Array, axis: int) -> Array:
-        pairs = enumerate(zip(low_taps, high_taps, strict=True))
-        return reduce(add, (shift(low * a + high * b, -at, axis) for at, (a, b) in pairs))
-
-    smooth, *details = (part for half in split(band, -2) for part in split(half, -1))
-    across, down, both = (_clip(part, squared_modulus(part), threshold) for part in details)
-    is_last = level + 1 == len(_LEVELS)
-    smooth = (
-        0 * smooth if is_last else _small_details(smooth, threshold * _COARSER_THRESHOLD, level + 1)
-    )
-    return merge(merge(smooth, across, -1), merge(down, both, -1), -2)
+@functools.lru_cache(4)
+def _detail_bands(shape: tuple[int, ...]) -> list[np.ndarray]:
+    """For each level, the frequency responses of its three detail filters."""
+    levels, smooth = [], np.ones(shape, complex)
+    for level, taps in enumerate(_LEVELS):
+        pair = np.array([taps, [(-1) ** at * tap for at, tap in enumerate(reversed(taps))]])
+        delays = -2j * np.pi * 2**level * np.arange(len(taps))
+        down, across = (pair @ np.exp(np.outer(delays, np.fft.fftfreq(size))) for size in shape)
+        smooth, *details = (smooth * np.outer(a, b) for a in down for b in across)
+        levels.append(np.array(details, np.complex64))
+    return levels
 
 
 def shrink_variation(image: Array, dual: Array, threshold: Array) -> tuple[Array, Array]:

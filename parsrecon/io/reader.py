@@ -20,6 +20,7 @@ from parsrecon.io.axes import Axes, ReadOptions
 from parsrecon.io.bare import bare_scan
 from parsrecon.io.cfl import cfl_scan
 from parsrecon.io.containers import Arrays
+from parsrecon.io.discovery import find_sources
 from parsrecon.io.fastmri import fastmri_scan
 from parsrecon.io.faults import guarded, parsing
 from parsrecon.io.formats import file_format
@@ -42,13 +43,16 @@ def read_scan(
 ) -> Scan:
     """Open a scan or a stack of images, in any supported format. Slices load when they are used.
 
-    A list of files is a DICOM series. `key`, `axes`, `domain` and `slice_axis` settle what a
+    A DICOM series is a folder or a list of files. `key`, `axes`, `domain` and `slice_axis` settle what a
     file does not say (see `ReadOptions`). `whiten` uses the file's noise scan, if it has one.
     """
     options = ReadOptions(key, axes, domain, slice_axis)
-    files = [Path(path)] if isinstance(path, str | Path) else list(path)
+    if isinstance(path, str | Path):
+        if len(sources := find_sources([path])) != 1:
+            raise InputError(f"{path} holds {len(sources)} scans; name one of them")
+        path = sources[0].files
     with parsing(), np.errstate(all="ignore"):
-        scan = _read(files, options)
+        scan = _read(list(path), options)
         scan = coils.whiten(scan) if whiten else scan
     stacks = {name: guarded(stack) for name, stack in vars(scan).items() if type(stack) is Stack}
     return replace(scan, **stacks)  # type: ignore[arg-type]
@@ -193,6 +197,8 @@ def _main_array(arrays: Arrays, key: str | None) -> str:
         if key.strip("/") not in arrays:
             raise InputError(f"it has no array {key!r}; --key takes one of {', '.join(planar)}")
         return key.strip("/")
+    if "kspace" in planar:
+        return "kspace"
     if set(planar) == {"sensitivities", "reference"}:
         raise NotAScanError("it holds coil maps, not a scan")
     names = [name for name in planar if not name.startswith("mask") and name not in MAP_NAMES]

@@ -18,6 +18,8 @@ class Reconstructor(ABC):
     """What the user called it, which may be a path."""
     needs_maps = True
     """With several coils."""
+    is_external = False
+    """A user's code: never compiled, good to float32 only, and its gradient needs checking."""
     keeps_coils = False
     """Its coil images hold all the measured samples, not just what the maps explain."""
 

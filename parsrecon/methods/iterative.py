@@ -31,9 +31,10 @@ class Iterative(Reconstructor):
         """The complex image, at unit scale."""
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
-        return at_unit_scale(
-            lambda scaled: acquisition.expand(self.solve(scaled, acquisition)), kspace, acquisition
-        )
+        def reconstruct(scaled: Array) -> Array:
+            return acquisition.expand_with_rest(self.solve(scaled, acquisition), scaled)
+
+        return at_unit_scale(reconstruct, kspace, acquisition)
 
     @property
     def settings(self) -> dict[str, Any]:

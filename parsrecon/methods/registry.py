@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from parsrecon.core.errors import SettingError
+from parsrecon.core.names import DEFAULT_METHOD, METHOD_NAMES
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.compressed_sensing import TotalVariation, Wavelet
+from parsrecon.methods.external import load_factory, load_saved_model
 from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
-from parsrecon.methods.names import DEFAULT_METHOD, METHOD_NAMES
 from parsrecon.methods.network import Network
+from parsrecon.methods.pytorch import PyTorch
 from parsrecon.methods.sense import Sense
 from parsrecon.methods.zero_filled import ZeroFilled
 from parsrecon.networks.ridge import Ridge
@@ -20,7 +22,7 @@ _SOLVERS = {solver.name: solver for solver in (Wavelet, TotalVariation, Sense)}
 
 
 def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None) -> Reconstructor:
-    """A method's name or a model file, then any settings: `"wavelet,weight=0.002"`.
+    """A method's name or a model, then any settings: `"wavelet,weight=0.002"`.
 
     `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused.
     A `max-gain` setting in `spec` comes first.
@@ -39,7 +41,7 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
         method = _SOLVERS[name](**typed)
     else:
         _check_names(name, settings, ["max_gain"])
-        method = ZeroFilled() if name == ZeroFilled.name else _load_network(name, max_gain)
+        method = ZeroFilled() if name == ZeroFilled.name else _load_model(name, max_gain)
     if max_gain is not None and not (method.gain_bound or float("inf")) <= max_gain:
         has = (
             "no proved bound"
@@ -51,7 +53,11 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
     return method
 
 
-def _load_network(name: str, max_gain: float | None) -> Network:
+def _load_model(name: str, max_gain: float | None) -> Reconstructor:
+    if code := re.fullmatch(r"(torch:)?(.+\.py):(\w+)", name):
+        return (PyTorch if code[1] else load_factory)(Path(code[2]), code[3])
+    if name != DEFAULT_METHOD and os.path.isdir(name):
+        return load_saved_model(Path(name))
     if name != DEFAULT_METHOD and not os.path.exists(name):
         raise SettingError(f"{name!r} is no model file, and none of {', '.join(METHOD_NAMES)}")
     model = load_model(BUNDLED_MODEL if name == DEFAULT_METHOD else name)

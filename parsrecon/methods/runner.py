@@ -40,7 +40,8 @@ class Runner:
 
     @cached_property
     def _compiled(self) -> Any:
-        return compiled(self.method.coil_images)
+        function = self.method.coil_images
+        return function if self.method.is_external else compiled(function)
 
     def _run_compiled(self, kspace: np.ndarray, acquisition: Acquisition) -> np.ndarray:
         with on_device(self.device):
@@ -72,8 +73,9 @@ class Runner:
             if not np.isfinite(magnitude).all():
                 raise InputError(f"{self.method} overflowed on slice {index}; check its weights")
             if scorer and is_own_reference:
+                combined = acquisition.expand_with_rest(acquisition.adjoint(kspace), kspace)
                 scorer.add(
-                    index, magnitude, np.abs(crop(acquisition.adjoint(kspace)[0], scan.image_shape))
+                    index, magnitude, crop(root_sum_of_squares(combined)[0], scan.image_shape)
                 )
             elif scorer:
                 scorer.add(index, magnitude)

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
 from parsrecon.core.fourier import crop
 from parsrecon.io.atomic import replacing
 from parsrecon.networks.spectra import LayerSpectrum
-from parsrecon.reports.text import bound
+from parsrecon.reports.text import bound, percent, printable, short
 
 if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
@@ -24,29 +26,55 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(partial, dpi=110)
 
 
+def show_image(
+    axis: Axes, image: np.ndarray, top: float, title: str = "", colours: str = "gray"
+) -> AxesImage:
+    drawn = axis.imshow(image, colours, vmin=0, vmax=top or 1)
+    # Titles hold users' names, which are not TeX.
+    axis.set_title(printable(title), fontsize=10, parse_math=False)
+    axis.set_axis_off()
+    return drawn
+
+
 def attack_figure(findings: Sequence["Finding"]) -> Figure:
-    """A row for each of the worst findings. The last two columns share one scale."""
-    shown = sorted(
-        sorted(findings, key=lambda found: -found.gain)[:_MOST_ROWS],
-        key=lambda f: (f.slice, f.budget),
-    )
-    figure = Figure((13, 3.5 * len(shown)), layout="constrained")
-    for found, axes in zip(shown, figure.subplots(len(shown), 4, squeeze=False), strict=True):
-        added = found.measured.acquisition.adjoint(found.perturbation[None])[0]
-        difference, peak = np.abs(found.attacked - found.clean), found.clean.max()
-        panels = {
-            f"clean, slice {found.slice}": found.clean,
-            f"attacked at {100 * found.budget:.3g}%": found.attacked,
-            f"difference: gain {found.gain:.2f}, bound {bound(found.scan_gain_bound)}": difference,
-            "perturbation, as an image": np.abs(crop(added, found.clean.shape)),
-        }
-        for at, (axis, (title, image)) in enumerate(zip(axes, panels.items(), strict=True)):
-            colours, top = ("gray", 1) if at < 2 else ("magma", difference.max() / peak)
-            drawn = axis.imshow(image / peak, colours, vmin=0, vmax=top)
-            axis.set_title(title, fontsize=10)
-            axis.set_axis_off()
-        figure.colorbar(drawn, ax=axes[-1], shrink=0.85, label="share of the image's peak")
+    """A row for each of the worst findings. Each column has one scale, as a share of the peak."""
+    cut = sorted(found.gain for found in findings)[-_MOST_ROWS:][0]
+    shown = [found for found in findings if found.gain >= cut][:_MOST_ROWS]
+    peak = shown[0].clean.max()
+    rows = [
+        np.stack(
+            [
+                found.clean,
+                found.attacked,
+                np.abs(found.attacked - found.clean),
+                as_image(found, found.perturbation),
+            ]
+        )
+        / peak
+        for found in shown
+    ]
+    tops = [1, 1, *np.max(rows, (0, 2, 3))[2:]]
+    figure = Figure((13.5, 3.3 * len(shown)), layout="constrained")
+    for found, images, axes in zip(
+        shown, rows, figure.subplots(len(shown), 4, squeeze=False), strict=True
+    ):
+        titles = (
+            f"{short(found.method)}, slice {found.slice}",
+            f"{'replayed' if found.transferred_from else 'attacked'} at {percent(found.budget)}",
+            f"difference: gain {found.gain:.2f}, bound {bound(found.scan_gain_bound)}",
+            "perturbation, as an image",
+        )
+        for at, axis in enumerate(axes):
+            drawn = show_image(
+                axis, images[at], tops[at], titles[at], "gray" if at < 2 else "magma"
+            )
+            if at >= 2:
+                figure.colorbar(drawn, ax=axis, shrink=0.8)
     return figure
+
+
+def as_image(found: "Finding", kspace: np.ndarray) -> np.ndarray:
+    return np.abs(crop(found.measured.acquisition.adjoint(kspace[None])[0], found.clean.shape))
 
 
 def spectra_figure(layers: Sequence[LayerSpectrum]) -> Figure:

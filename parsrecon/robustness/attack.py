@@ -6,24 +6,57 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parsrecon.core.acquisition import root_sum_of_squares
-from parsrecon.core.errors import InputError
+from parsrecon.core.errors import InputError, SettingError
 from parsrecon.core.fourier import crop
 from parsrecon.core.measurement import Measurement, measure
 from parsrecon.core.metrics import score
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
-from parsrecon.core.synthetic import relative_noise
-from parsrecon.robustness.probe import Differentiator, Probe, length
+from parsrecon.core.stack import Stack, in_parallel, usable_cores
+from parsrecon.methods.base import Reconstructor
+from parsrecon.robustness.jacobian import check_gradient
+from parsrecon.robustness.probe import Differentiator, Goal, Probe, length
 from parsrecon.robustness.searches import BudgetSearch, OnStep, ThesisSearch
 
 Search = BudgetSearch | ThesisSearch
-_NOISE_DRAWS = 3
+_NOISE_DRAWS = 2
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What an attack makes large."""
+
+    kind: str = "change"
+    """`change` of the complex image, or `error` of the magnitude against the reference."""
+    region: tuple[int, int, int, int] | None = None
+    """Count only this box of the image: its first row, end row, first column and end column."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("change", "error"):
+            raise SettingError("the objective is change or error")
+
+    def goal(self, probe: Probe, part: Scan) -> Goal:
+        shape, weights, anchor = part.image_shape, np.ones(probe.clean.shape), probe.clean
+        if self.region or self.kind == "error":
+            top, bottom, left, right = self.region or (0, shape[0], 0, shape[1])
+            if not (0 <= top < bottom <= shape[0] and 0 <= left < right <= shape[1]):
+                raise InputError(f"the region is not inside its {shape[0]}x{shape[1]} image")
+            weights[:] = 0
+            crop(weights, shape)[:, top:bottom, left:right] = 1
+        if self.kind == "error":
+            if (truth := part.truth) is None:
+                raise InputError(
+                    "it has no reference to measure an error against; drop --objective"
+                )
+            anchor = np.zeros(weights.shape)
+            crop(anchor, shape)[:] = truth[0]
+        return Goal(anchor, weights)
 
 
 @dataclass(frozen=True)
 class Finding:
     """What a search found on one slice. Its gains are measured; only the bounds are proved."""
 
+    method: str
     slice: int
     budget: float
     """‖δ‖ / ‖y‖."""
@@ -43,73 +76,103 @@ class Finding:
     clean: np.ndarray
     attacked: np.ndarray
     """The magnitude images, cropped."""
+    transferred_from: str | None = None
+    """The method that the perturbation was found for, if that is another."""
 
     @property
     def perturbation_norm(self) -> float:
         return length(self.perturbation)
 
 
-def attack_slice(
-    scan: Scan,
-    index: int,
-    differentiator: Differentiator,
-    search: Search,
-    seed: int = 0,
-    on_step: OnStep = lambda: None,
-) -> Finding:
-    method, rng = differentiator.method, np.random.default_rng([seed, index])
-    part = scan.select(index)
-    measured = measure(part, 0, method.needs_maps)
-    probe = Probe(differentiator, measured)
-    # Score what can be stored: the difference between two float32 k-spaces.
-    stored = (measured.kspace + search.find(probe, rng, on_step)).astype(np.complex64)
-    perturbation = stored.astype(np.complex128) - measured.kspace
-    if not perturbation.any():
-        raise InputError("the search shrank the perturbation to nothing; lower --lambda")
-    budget, attacked = length(perturbation) / probe.size, probe.coil_images(perturbation)
-    noises = [relative_noise(perturbation, measured.sampled, 1, rng) for _ in range(_NOISE_DRAWS)]
+class Attacker:
+    """Runs searches against one method. Each starts from what the one before it found."""
 
-    images = [
-        crop(root_sum_of_squares(part), scan.image_shape) for part in (probe.clean_coils, attacked)
-    ]
-    truth, proof = part.truth, method.certificate
-    psnrs = [score(image, truth).psnr if truth else None for image in images]
-    return Finding(
-        slice=index,
-        budget=search.budget if isinstance(search, BudgetSearch) else budget,
-        gain=probe.gain(perturbation, attacked),
-        noise_gain=float(
-            np.mean([probe.gain(noise, probe.coil_images(noise)) for noise in noises])
-        ),
-        gradient_steps=probe.gradient_steps,
-        gain_bound=method.gain_bound,
-        scan_gain_bound=proof.scan_gain_bound(
-            measured.kspace, probe.clean_coils, measured.acquisition, budget
+    def __init__(
+        self,
+        method: Reconstructor,
+        searches: Sequence[Search] = (),
+        objective: Objective | None = None,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self.method, self.searches = method, searches or [BudgetSearch()]
+        self._objective, self._seed = objective or Objective(), seed
+        self._differentiator = Differentiator(method, device)
+        self._is_checked = not method.is_external
+
+    @property
+    def steps(self) -> int:
+        """For each slice."""
+        return sum(search.steps for search in self.searches)
+
+    def probe(self, scan: Scan, index: int) -> Probe:
+        return Probe(self._differentiator, measure(scan, index, self.method.needs_maps))
+
+    def run(
+        self, scan: Scan, slices: slice | int | None = None, on_step: OnStep = lambda: None
+    ) -> list[Finding]:
+        """A finding for each slice and search. By default the slice is the middle one."""
+        findings = []
+        for index in slice_numbers(scan, slices):
+            rng, probe = np.random.default_rng([self._seed, index]), self.probe(scan, index)
+            if not self._is_checked:
+                check_gradient(probe, np.random.default_rng(0))
+                self._is_checked = True
+            probe.goal = self._objective.goal(probe, scan.select(index))
+            # The gradient is zero at δ = 0, so the first search starts from noise.
+            perturbation = probe.noise(1, rng)
+            for search in self.searches:
+                probe.gradient_steps = 0
+                perturbation = search.find(probe, perturbation, rng, on_step)
+                found = self._score(probe, scan, index, perturbation)
+                findings.append(replace(found, budget=getattr(search, "budget", found.budget)))
+        return findings
+
+    def replay(self, scan: Scan, found: Finding) -> Finding:
+        """Another method's perturbation, on this one. A low gain here is no sign of robustness."""
+        replayed = self._score(
+            self.probe(scan, found.slice), scan, found.slice, found.perturbation[None]
         )
-        if proof
-        else None,
-        bound_assumes=proof.assumptions(measured.acquisition) if proof else [],
-        psnr_clean=psnrs[0],
-        psnr_attacked=psnrs[1],
-        measured=measured,
-        perturbation=perturbation[0],
-        clean=images[0][0],
-        attacked=images[1][0],
-    )
+        return replace(replayed, budget=found.budget, transferred_from=found.method)
 
+    def _score(self, probe: Probe, scan: Scan, index: int, perturbation: np.ndarray) -> Finding:
+        measured, rng = probe.measured, np.random.default_rng([self._seed, index, 1])
+        # Score what can be stored: the difference between two float32 k-spaces.
+        stored = (measured.kspace + perturbation).astype(np.complex64)
+        perturbation = stored.astype(np.complex128) - measured.kspace
+        if not perturbation.any():
+            raise InputError("the search shrank the perturbation to nothing; lower --lambda")
+        budget = length(perturbation) / probe.size
+        trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
+        results = list(
+            in_parallel(lambda at: probe.coil_images(trials[at]), len(trials), usable_cores())
+        )
+        gain, *noise_gains = map(probe.gain, trials, results)
 
-def attacked_scan(scan: Scan, findings: Sequence[Finding]) -> Scan:
-    """The consecutive slices of `findings` with their perturbations, and the coil maps used."""
-    part = scan.select(slice(findings[0].slice, findings[-1].slice + 1))
-    kspace = np.stack([(found.measured.kspace[0] + found.perturbation) for found in findings])
-    maps = [np.asarray(found.measured.acquisition.maps) for found in findings]
-    has_maps = findings[0].measured.acquisition.maps is not None
-    return replace(
-        part,
-        kspace=Stack.of(kspace.astype(np.complex64)),
-        reference=part.truth,
-        maps=Stack.of(np.concatenate(maps)) if has_maps else part.maps,
-    )
+        images = [
+            crop(root_sum_of_squares(part), scan.image_shape)
+            for part in (probe.clean_coils, results[0])
+        ]
+        truth, proof = scan.select(index).truth, self.method.certificate
+        psnrs = [score(image, truth).psnr if truth else None for image in images]
+        at_scan = (measured.kspace, probe.clean_coils, measured.acquisition, budget)
+        return Finding(
+            method=str(self.method),
+            slice=index,
+            budget=budget,
+            gain=gain,
+            noise_gain=float(np.mean(noise_gains)),
+            gradient_steps=probe.gradient_steps,
+            gain_bound=self.method.gain_bound,
+            scan_gain_bound=proof.scan_gain_bound(*at_scan) if proof else None,
+            bound_assumes=proof.assumptions(measured.acquisition) if proof else [],
+            psnr_clean=psnrs[0],
+            psnr_attacked=psnrs[1],
+            measured=measured,
+            perturbation=perturbation[0],
+            clean=images[0][0],
+            attacked=images[1][0],
+        )
 
 
 def slice_numbers(scan: Scan, slices: slice | int | None) -> range:
@@ -117,3 +180,17 @@ def slice_numbers(scan: Scan, slices: slice | int | None) -> range:
     slices = len(scan) // 2 if slices is None else slices
     first = slices if isinstance(slices, int) else slices.start or 0
     return range(first, first + len(scan.select(slices)))
+
+
+def attacked_scan(scan: Scan, findings: Sequence[Finding]) -> Scan:
+    """The attacked slices, each with its last perturbation and the coil maps that were used."""
+    last = list({found.slice: found for found in findings}.values())
+    part = scan.select(slice(last[0].slice, last[-1].slice + 1))
+    kspace = np.stack([found.measured.kspace[0] + found.perturbation for found in last])
+    maps = [maps[0] for found in last if (maps := found.measured.acquisition.maps) is not None]
+    return replace(
+        part,
+        kspace=Stack.of(kspace.astype(np.complex64)),
+        reference=part.truth,
+        maps=Stack.of(np.stack(maps)) if maps else part.maps,
+    )

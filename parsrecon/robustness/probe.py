@@ -2,19 +2,33 @@
 
 import math
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
+from parsrecon.core.acquisition import Acquisition, root_sum_of_squares
 from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
 from parsrecon.core.arrays.runtime import compiled, on_device, tensorflow
 from parsrecon.core.errors import InputError
 from parsrecon.core.measurement import Measurement
+from parsrecon.core.synthetic import relative_noise
 from parsrecon.methods.base import Reconstructor
 
 
 def length(values: np.ndarray) -> float:
     return float(np.linalg.norm(values.astype(np.complex128)))
+
+
+def unit(values: np.ndarray) -> np.ndarray:
+    return values / (length(values) or 1)
+
+
+class Goal(NamedTuple):
+    """The distance that a search makes large: ‖weights · (image - anchor)‖."""
+
+    anchor: Array
+    """(1, row, column). A real one is compared with the magnitude image."""
+    weights: Array
 
 
 class Differentiator:
@@ -24,26 +38,34 @@ class Differentiator:
         self.method, self._device = method, device
 
     @cached_property
-    def _compiled(self) -> Array:
-        return compiled(self._distance_and_gradient)
+    def _function(self) -> Any:
+        return self._ascend if self.method.is_external else compiled(self._ascend)
 
-    def _distance_and_gradient(
-        self, kspace: Array, acquisition: Acquisition, anchor: Array, unit: Array
-    ) -> tuple[Array, Array]:
+    def _ascend(self, kspace: Array, acquisition: Acquisition, goal: Goal, scale: Array) -> Any:
         # Working in units of the perturbation keeps every number inside float32's range.
         offset = tensorflow().zeros_like(kspace)
         with tensorflow().GradientTape() as tape:
             tape.watch(offset)
-            image = self.method(kspace + times(offset, unit), acquisition)
-            half_square = ops_for(image).sum(squared_modulus(times(image - anchor, 1 / unit))) / 2
-        return half_square, tape.gradient(half_square, offset)
+            coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
+            merge = acquisition.combine if goal.anchor.dtype.is_complex else root_sum_of_squares
+            errors = times(merge(coil_images) - goal.anchor, goal.weights / scale)
+            half_square = ops_for(errors).sum(squared_modulus(errors)) / 2
+        return half_square, tape.gradient(half_square, offset, unconnected_gradients="zero")
 
     def __call__(
-        self, kspace: np.ndarray, acquisition: Acquisition, anchor: np.ndarray, unit: float
+        self, kspace: np.ndarray, acquisition: Acquisition, goal: Goal, scale: float
     ) -> tuple[float, np.ndarray]:
-        """‖F(kspace) - anchor‖ and the gradient of half its square, both over `unit`."""
+        """The goal's distance, and the gradient of half its square, both over `scale`."""
+
+        def single(array: Array) -> Any:
+            dtype = np.complex64 if np.iscomplexobj(array) else np.float32
+            return None if array is None else tensorflow().constant(np.asarray(array, dtype))
+
         with on_device(self._device):
-            half_square, gradient = self._compiled(kspace, acquisition, anchor, np.float32(unit))
+            arguments = (kspace, acquisition, goal, np.asarray(scale))
+            half_square, gradient = self._function(
+                *tensorflow().nest.map_structure(single, arguments)
+            )
         if not np.isfinite(gradient).all():
             raise InputError(
                 f"the gradient of {self.method} is not finite here, so it cannot be attacked"
@@ -56,29 +78,35 @@ class Probe:
 
     def __init__(self, differentiator: Differentiator, measured: Measurement) -> None:
         self._differentiator, self.measured = differentiator, measured
-        self.size = length(measured.kspace)
+        self.method, self.size = differentiator.method, length(measured.kspace)
         if self.size == 0:
             raise InputError("this slice is blank, so any change is infinitely large; use --slices")
         self.clean_coils = self.coil_images(np.zeros_like(measured.kspace))
         self.clean = measured.acquisition.combine(self.clean_coils)
+        self.goal = Goal(self.clean, np.ones(self.clean.shape))
         self.gradient_steps = 0
 
     def coil_images(self, perturbation: np.ndarray) -> np.ndarray:
         """A fresh reconstruction in float64, so that rounding cannot pass for gain."""
         kspace = self.measured.kspace.astype(np.complex128) + perturbation
-        return np.asarray(
-            self._differentiator.method.coil_images(kspace, self.measured.acquisition)
-        )
+        return self.method.coil_images(kspace, self.measured.acquisition)
+
+    def change(self, coil_images: np.ndarray) -> np.ndarray:
+        """Of the complex image."""
+        return self.measured.acquisition.combine(coil_images) - self.clean
 
     def gain(self, perturbation: np.ndarray, coil_images: np.ndarray) -> float:
         """Rounded down, since it is only ever a lower limit."""
-        change = self.measured.acquisition.combine(coil_images) - self.clean
-        return math.floor(1e9 * length(change) / length(perturbation)) / 1e9
+        return math.floor(1e9 * length(self.change(coil_images)) / length(perturbation)) / 1e9
 
-    def ascent(self, perturbation: np.ndarray, unit: float) -> tuple[float, np.ndarray]:
-        """The image's change, and its steepest ascent over the sampled points, over `unit`."""
+    def ascent(
+        self, perturbation: np.ndarray, scale: float, goal: Goal | None = None
+    ) -> tuple[float, np.ndarray]:
+        """The goal's distance, and its steepest ascent over the sampled points, over `scale`."""
         self.gradient_steps += 1
-        kspace = (self.measured.kspace + perturbation).astype(np.complex64)
-        anchor = self.clean.astype(np.complex64)
-        change, gradient = self._differentiator(kspace, self.measured.acquisition, anchor, unit)
-        return change, gradient * self.measured.sampled
+        kspace, acquisition = self.measured.kspace + perturbation, self.measured.acquisition
+        distance, gradient = self._differentiator(kspace, acquisition, goal or self.goal, scale)
+        return distance, gradient * self.measured.sampled
+
+    def noise(self, budget: float, rng: np.random.Generator) -> np.ndarray:
+        return relative_noise(self.measured.kspace, self.measured.sampled, budget, rng)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.synthetic import relative_noise
-from parsrecon.robustness.probe import Probe, length
+from parsrecon.robustness.probe import Probe, unit
 
 OnStep = Callable[[], None]
 
@@ -24,20 +23,21 @@ class BudgetSearch:
         if not (1e-5 <= self.budget <= 1 and self.steps >= 1):
             raise SettingError("the budget runs from 1e-5 to 1, and a search needs a step or more")
 
-    def find(self, probe: Probe, rng: np.random.Generator, on_step: OnStep) -> np.ndarray:
+    def find(
+        self, probe: Probe, start: np.ndarray, rng: np.random.Generator, on_step: OnStep
+    ) -> np.ndarray:
         radius = self.budget * probe.size
-        # The gradient is zero at δ = 0, so the search starts from noise.
-        point = _unit(relative_noise(probe.measured.kspace, probe.measured.sampled, 1, rng))
-        best, best_change, velocity = point, -1.0, np.zeros_like(point)
+        point = unit(start)
+        best, best_distance, velocity = point, -1.0, np.zeros_like(point)
         for step in range(self.steps):
-            change, gradient = probe.ascent(radius * point, radius)
-            if change > best_change:
-                best, best_change = point, change
+            distance, gradient = probe.ascent(radius * point, radius)
+            if distance > best_distance:
+                best, best_distance = point, distance
             tangent = gradient - np.vdot(point, gradient).real * point
-            velocity = 0.6 * velocity + _unit(tangent)
+            velocity = 0.6 * velocity + unit(tangent)
             # Long early strides climb out of poor local peaks.
             stride = 0.6 * (1 - step / self.steps) + 0.02
-            point = _unit(point + stride * _unit(velocity))
+            point = unit(point + stride * unit(velocity))
             on_step()
         return radius * best
 
@@ -70,7 +70,9 @@ class ThesisSearch:
         if not (0 <= self.momentum < 1 and 0 <= self.variance_decay < 1):
             raise SettingError("the momentum and the variance decay run from 0 to below 1")
 
-    def find(self, probe: Probe, rng: np.random.Generator, on_step: OnStep) -> np.ndarray:
+    def find(
+        self, probe: Probe, start: np.ndarray, rng: np.random.Generator, on_step: OnStep
+    ) -> np.ndarray:
         operator = probe.measured.acquisition._replace(mask=probe.measured.sampled[None, None])
         peak = float(np.abs(probe.clean).max())
         if operator.maps is None and probe.measured.kspace.shape[1] > 1:
@@ -96,7 +98,3 @@ class ThesisSearch:
                 change = change + rate * mean / (np.sqrt(variance) + 1e-8)
             on_step()
         return peak * operator.forward(change + 0j)
-
-
-def _unit(values: np.ndarray) -> np.ndarray:
-    return values / (length(values) or 1)

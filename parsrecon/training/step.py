@@ -32,7 +32,10 @@ class Learner:
     def __init__(self, model: Model, optimizer: str) -> None:
         tf = tensorflow()
         self._architecture = model.architecture
-        self._variables = {name: tf.Variable(value) for name, value in model.weights.items()}
+        # Sorted, so that a checkpoint's optimiser state lines up with them again.
+        self._variables = {
+            name: tf.Variable(value) for name, value in sorted(model.weights.items())
+        }
         optimizers = tf.keras.optimizers
         self._optimizer = (
             optimizers.Adam(beta_2=0.99, global_clipnorm=_GRADIENT_LIMIT)

@@ -28,11 +28,12 @@ transpose = np.transpose
 where = np.where
 
 # Patches are gathered in tiles of about this many bytes, so that they stay in the cache.
-_TILE_BYTES = 1 << 18
+_TILE_BYTES = 1 << 20
 
 
 def unstack(array: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    return tuple(np.moveaxis(array, axis, 0))
+    before = (slice(None),) * (axis % array.ndim)
+    return tuple(array[*before, at] for at in range(array.shape[axis]))
 
 
 def complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ def conv2d(images: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     patches = np.moveaxis(sliding_window_view(padded, (size, size), (1, 2)), 3, -1)
     matrix = kernel.reshape(-1, kernel.shape[-1])
     result = np.empty((batch, rows, columns, matrix.shape[1]), images.dtype)
-    height = 1 + 4 * _TILE_BYTES // (columns * len(matrix) * images.itemsize)
+    height = 1 + _TILE_BYTES // (columns * len(matrix) * images.itemsize)
     for item in range(batch):
         for top in range(0, rows, height):
             tile = patches[item, top : top + height]

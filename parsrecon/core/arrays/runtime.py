@@ -7,8 +7,6 @@ from typing import Any
 
 from parsrecon.core.errors import SettingError
 
-DEVICES = ("auto", "numpy", "cpu", "gpu")
-
 
 @functools.cache
 def tensorflow() -> Any:

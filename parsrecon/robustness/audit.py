@@ -1,0 +1,95 @@
+"""Every test of one method on one slice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from parsrecon.core.fourier import crop
+from parsrecon.core.measurement import measure
+from parsrecon.core.scan import Scan
+from parsrecon.robustness.attack import Attacker, Finding
+from parsrecon.robustness.details import Detail, detail_test
+from parsrecon.robustness.jacobian import LocalSpectrum, local_spectrum
+from parsrecon.robustness.noise import noise_map
+from parsrecon.robustness.sampling import SamplingResult, sampling_test
+from parsrecon.robustness.searches import BudgetSearch, OnStep
+
+BUDGETS = (0.001, 0.01, 0.03)
+STEPS = 14
+"""For each budget. They need fewer than a lone attack, as each starts from the one before."""
+LATER_TESTS = 4
+
+
+@dataclass(frozen=True)
+class LocalGains:
+    """How a method treats very small changes of one slice."""
+
+    spectrum: LocalSpectrum
+    noise_map: np.ndarray
+    """Cropped to the image."""
+    typical_noise: float
+    worst_noise: float
+    """The map's mean and its 99th percentile, over the tissue."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: list[Finding]
+    """For each slice and budget. The other tests ran on the slice of the worst."""
+    details: list[Detail]
+    sampling: SamplingResult | None
+    local: LocalGains
+    g_factor: float | None
+    """The typical noise over √acceleration, for a scan with coils."""
+
+    @property
+    def worst(self) -> Finding:
+        return max(self.findings, key=lambda found: found.gain)
+
+    @property
+    def curve(self) -> list[Finding]:
+        return [found for found in self.findings if found.slice == self.worst.slice]
+
+    @property
+    def detail_recovered(self) -> float:
+        return float(np.mean([detail.recovered for detail in self.details]))
+
+
+def audit_searches(budgets: Sequence[float] = BUDGETS, steps: int = STEPS) -> list[BudgetSearch]:
+    return [BudgetSearch(budget, steps) for budget in sorted(set(budgets))]
+
+
+def local_gains(attacker: Attacker, scan: Scan, found: Finding, seed: int = 0) -> LocalGains:
+    """At the slice of `found`, starting from its perturbation."""
+    probe = attacker.probe(scan, found.slice)
+    amplification = crop(noise_map(probe, seed=seed), scan.image_shape)
+    tissue = amplification[found.clean >= 0.1 * found.clean.max()]
+    spectrum = local_spectrum(probe, found.perturbation[None])
+    return LocalGains(
+        spectrum, amplification, float(tissue.mean()), float(np.percentile(tissue, 99))
+    )
+
+
+def run_audit(
+    attacker: Attacker,
+    scan: Scan,
+    original: Scan,
+    slices: slice | int | None = None,
+    seed: int = 0,
+    on_step: OnStep = lambda: None,
+) -> Audit:
+    """`scan` is undersampled. `original` is what it was made from, or itself."""
+    findings = attacker.run(scan, slices, on_step)
+    index = max(findings, key=lambda found: found.gain).slice
+    smallest = next(found for found in findings if found.slice == index)
+    on_step()
+    details = detail_test(attacker.method, smallest.measured, measure(scan, index))
+    on_step()
+    sampling = sampling_test(attacker.method, original.select(index), seed)
+    on_step()
+    local = local_gains(attacker, scan, smallest, seed)
+    on_step()
+    g_factor = local.typical_noise / math.sqrt(scan.acceleration) if scan.coils > 1 else None
+    return Audit(findings, details, sampling, local, g_factor)

@@ -1,0 +1,85 @@
+"""Whether a reconstructor shows a small detail that it cannot have learned (Antun et al., 2020)."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from parsrecon.core.acquisition import root_sum_of_squares
+from parsrecon.core.measurement import Measurement
+from parsrecon.core.stack import in_parallel, usable_cores
+from parsrecon.methods.base import Reconstructor
+
+SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
+"""In pixels: the font's size, and the spot's diameter."""
+CONTRASTS = (0.05, 0.15, 0.4)
+"""As shares of the image's peak."""
+_ZOOM = 56
+_OVERSAMPLING = 4
+
+
+@dataclass(frozen=True)
+class Detail:
+    kind: str
+    size: int
+    contrast: float
+    recovered: float
+    """The share of the inserted contrast that comes back, in the detail's own shape."""
+    inserted: np.ndarray
+    seen: np.ndarray
+    """A close-up of the detail alone, and of the image reconstructed with it."""
+
+
+def detail_test(
+    method: Reconstructor, measured: Measurement, with_maps: Measurement
+) -> list[Detail]:
+    """Add each detail's k-space to the data. `with_maps` places it alike for every method."""
+    zero_filled = with_maps.acquisition.adjoint(with_maps.kspace)[0]
+    window = _window(np.abs(zero_filled))
+    # A detail in the tissue has the tissue's phase.
+    bright = np.abs(zero_filled).max() * np.exp(1j * np.angle(zero_filled))
+
+    def close_up(added: np.ndarray) -> np.ndarray:
+        extra = with_maps.acquisition.forward((added * bright)[None]) * measured.sampled
+        kspace = (measured.kspace + extra).astype(np.complex64)
+        return root_sum_of_squares(method.coil_images(kspace, measured.acquisition))[0][window]
+
+    plain = close_up(np.zeros(bright.shape))
+    cases = [(kind, *case) for kind in SIZES for case in itertools.product(SIZES[kind], CONTRASTS)]
+
+    def try_case(at: int) -> Detail:
+        (kind, size, contrast), added = cases[at], np.zeros(bright.shape)
+        added[window] = contrast * _draw(kind, size, plain.shape)
+        inserted, seen = (added * np.abs(bright))[window], close_up(added)
+        recovered = float(np.vdot(inserted, seen - plain) / np.vdot(inserted, inserted))
+        return Detail(kind, size, contrast, recovered, inserted, seen)
+
+    return list(in_parallel(try_case, len(cases), usable_cores()))
+
+
+def _window(image: np.ndarray) -> tuple[slice, slice]:
+    """About the centre of the image's mass."""
+
+    def span(profile: np.ndarray) -> slice:
+        side, middle = (
+            min(_ZOOM, len(profile)),
+            np.average(np.arange(len(profile)), weights=profile),
+        )
+        start = int(np.clip(middle - side / 2, 0, len(profile) - side))
+        return slice(start, start + side)
+
+    return span(image.sum(1, float)), span(image.sum(0, float))
+
+
+def _draw(kind: str, size: int, shape: tuple[int, ...]) -> np.ndarray:
+    canvas = Image.new("L", (shape[1] * _OVERSAMPLING, shape[0] * _OVERSAMPLING))
+    x, y, size = canvas.width // 2, canvas.height // 2, size * _OVERSAMPLING
+    if kind == "text":
+        font = ImageFont.load_default(size)
+        ImageDraw.Draw(canvas).text((x, y), "SEEN?", 255, font, "mm", stroke_width=size // 24)
+    else:
+        ImageDraw.Draw(canvas).ellipse(
+            (x - size // 2, y - size // 2, x + size // 2 - 1, y + size // 2 - 1), 255
+        )
+    return np.asarray(canvas.reduce(_OVERSAMPLING)) / 255

@@ -1,0 +1,23 @@
+"""Where in the image a reconstructor amplifies noise, by pseudo-replicas (Robson et al., 2008)."""
+
+import math
+
+import numpy as np
+
+from parsrecon.core.stack import in_parallel, usable_cores
+from parsrecon.robustness.probe import Probe
+
+
+def noise_map(probe: Probe, replicas: int = 24, level: float = 0.01, seed: int = 0) -> np.ndarray:
+    """Each pixel's noise over that of one k-space sample. A fully sampled scan has 1 everywhere.
+
+    With coils, this over √acceleration is the g-factor.
+    """
+
+    def squared_change(replica: int) -> np.ndarray:
+        noise = probe.noise(level, np.random.default_rng([seed, replica]))
+        return np.abs(probe.change(probe.coil_images(noise))[0] / probe.size) ** 2
+
+    samples = probe.measured.sampled.sum() * probe.measured.kspace.shape[1]
+    mean = np.sum(list(in_parallel(squared_change, replicas, usable_cores())), 0) / replicas
+    return np.sqrt(mean) / (level / math.sqrt(samples))

@@ -1,0 +1,33 @@
+"""Write man/ and completions/ from the commands themselves. `make generated` runs it."""
+
+import sys
+from pathlib import Path
+
+import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
+from click_man.core import generate_man_page
+
+from parsrecon.cli.main import parsrecon
+from parsrecon.core.version import VERSION
+
+# A fixed date keeps the pages from changing when nothing else has.
+RELEASE_DATE = "2027-01-02"
+SHELLS = {"parsrecon": BashComplete, "_parsrecon": ZshComplete, "parsrecon.fish": FishComplete}
+
+
+def generated_files() -> dict[str, str]:
+    root = click.Context(parsrecon, info_name="parsrecon", **parsrecon.context_settings)
+    contexts = [click.Context(command, root, name) for name, command in parsrecon.commands.items()]
+    files = {
+        f"man/{ctx.command_path.replace(' ', '-')}.1": generate_man_page(ctx, VERSION, RELEASE_DATE)
+        for ctx in (root, *contexts)
+    }
+    for name, shell in SHELLS.items():
+        script = shell(parsrecon, {}, "parsrecon", "_PARSRECON_COMPLETE").source()
+        files[f"completions/{name}"] = script
+    return files
+
+
+if __name__ == "__main__":
+    for name, text in generated_files().items():
+        Path(sys.path[0]).parent.joinpath(name).write_text(text, "utf-8")
