@@ -121,6 +121,7 @@ def test_the_epsilon_form_uses_up_its_tolerance():
         ("wavelet,weight=much", None, "needs a number"),
         ("tv,weight=nan", None, "positive weight"),
         ("wavelet", 4, "no proved bound"),
+        ("parseval,max-gain=8", 4, "cannot keep"),
         ("parseval", 11, "from 1.5 to 10"),
     ],
 )

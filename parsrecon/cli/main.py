@@ -1,6 +1,9 @@
 """The `parsrecon` command."""
 
+import logging
 import signal
+import sys
+import warnings
 from typing import Any
 
 import click
@@ -73,4 +76,9 @@ for _command in (
 def main() -> None:
     # A scheduler's stop then clears partial files and saves a checkpoint, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Readers complain about harmless quirks of headers. What matters becomes an error of ours.
+    logging.getLogger("nibabel.global").disabled = True
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     parsrecon(prog_name="parsrecon")

@@ -1,6 +1,5 @@
 """DICOM series. Only pixels and geometry are read: no identifier goes any further."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,9 +14,6 @@ from parsrecon.core.errors import InputError, NotAScanError
 from parsrecon.core.geometry import Geometry, geometry_from_directions
 from parsrecon.core.scan import Scan
 from parsrecon.core.stack import Stack
-
-# Scanners bend the standard in many ways that do not touch the pixels.
-warnings.filterwarnings("ignore", module="pydicom")
 
 
 def series_id(path: Path) -> str:

@@ -31,6 +31,11 @@ def open_hdf5(path: Path) -> tuple[dict[str, h5py.Dataset], Record]:
     return datasets, decode_record(file.attrs.get(RECORD_NAME))
 
 
+def first_item(dataset: h5py.Dataset) -> bytes:
+    """Of text that may be stored as a scalar or as an array."""
+    return dataset[(0,) * dataset.ndim]
+
+
 def _outside(name: str) -> InputError:
     return InputError(f"{name!r} points to another file, which is not followed; copy the data in")
 

@@ -43,8 +43,8 @@ def read_scan(
 ) -> Scan:
     """Open a scan or a stack of images, in any supported format. Slices load when they are used.
 
-    A DICOM series is a folder or a list of files. `key`, `axes`, `domain` and `slice_axis` settle what a
-    file does not say (see `ReadOptions`). `whiten` uses the file's noise scan, if it has one.
+    A DICOM series is a folder or a list of files. `key`, `axes`, `domain` and `slice_axis` settle
+    what a file does not say (see `ReadOptions`). `whiten` uses the file's noise scan, if any.
     """
     options = ReadOptions(key, axes, domain, slice_axis)
     if isinstance(path, str | Path):
@@ -127,7 +127,7 @@ def _refuse_other_kinds(record: Record) -> None:
 
 
 def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
-    from parsrecon.io.hdf5 import open_hdf5
+    from parsrecon.io.hdf5 import first_item, open_hdf5
     from parsrecon.io.ismrmrd import ismrmrd_scan
 
     found, record = open_hdf5(path)
@@ -139,7 +139,7 @@ def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
                 f"it has several ISMRMRD groups; add --key with one of {', '.join(groups)}"
             )
         group = options.key or groups[0]
-        return ismrmrd_scan(found[f"{group}/data"], np.ravel(found[f"{group}/xml"][()])[0])
+        return ismrmrd_scan(found[f"{group}/data"], first_item(found[f"{group}/xml"]))
 
     arrays = containers.hdf5_arrays(found)
     is_matlab = any("MATLAB_class" in dataset.attrs for dataset in found.values())
@@ -156,7 +156,7 @@ def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
         elif len(kspace.shape) == 5 and "maps" in arrays:
             return datasets.skm_tea_scan(arrays)
         elif len(kspace.shape) > 2:
-            xml = np.ravel(found["ismrmrd_header"][()])[0] if "ismrmrd_header" in found else None
+            xml = first_item(found["ismrmrd_header"]) if "ismrmrd_header" in found else None
             return fastmri_scan(arrays, xml, record)
     if "reconstruction" in arrays and not options.key and len(arrays["reconstruction"].shape) == 3:
         options = replace(options, domain="image")

@@ -25,10 +25,9 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
     """A method's name or a model, then any settings: `"wavelet,weight=0.002"`.
 
     `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused.
-    A `max-gain` setting in `spec` comes first.
     """
     name, settings = _parse(str(spec))
-    max_gain = settings.pop("max_gain", max_gain)
+    own_gain = settings.pop("max_gain", max_gain)
     method: Reconstructor
     if name in _SOLVERS:
         known = [field.name for field in fields(_SOLVERS[name])]
@@ -41,7 +40,14 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
         method = _SOLVERS[name](**typed)
     else:
         _check_names(name, settings, ["max_gain"])
-        method = ZeroFilled() if name == ZeroFilled.name else _load_model(name, max_gain)
+        method = ZeroFilled() if name == ZeroFilled.name else _load_model(name, own_gain)
+    for limit in (own_gain, max_gain):
+        _check_guarantee(name, method, limit)
+    method.label = str(spec)
+    return method
+
+
+def _check_guarantee(name: str, method: Reconstructor, max_gain: float | None) -> None:
     if max_gain is not None and not (method.gain_bound or float("inf")) <= max_gain:
         has = (
             "no proved bound"
@@ -49,8 +55,6 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
             else f"a bound of {method.gain_bound:.4g}"
         )
         raise SettingError(f"{name} has {has}, so it cannot keep a maximum gain of {max_gain:g}")
-    method.label = str(spec)
-    return method
 
 
 def _load_model(name: str, max_gain: float | None) -> Reconstructor:

@@ -72,7 +72,8 @@ class Sampling:
         return self.mask or MaskSettings(str(rng.choice(kinds, p=shares)))
 
     def draw_mask(self, kind: MaskSettings, rng: np.random.Generator) -> np.ndarray:
-        lowest = min(kind.center_fraction or 0, 0.5) if kind.is_lines else 0
+        # A centre that the user fixed must fit within the rate.
+        lowest = (kind.center_fraction or 0) ** (1 if kind.is_lines else 2)
         settings = replace(
             kind, rate=self.fixed_rate or max(lowest, 2 ** -rng.triangular(0.7, 2, 3.4))
         )

@@ -32,8 +32,8 @@ _TILE_BYTES = 1 << 20
 
 
 def unstack(array: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    before = (slice(None),) * (axis % array.ndim)
-    return tuple(array[*before, at] for at in range(array.shape[axis]))
+    before: Any = (slice(None),) * (axis % array.ndim)
+    return tuple(array[(*before, at)] for at in range(array.shape[axis]))
 
 
 def complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
