@@ -51,7 +51,9 @@ def test_pytorch_equals_tensorflow(gain_of):
 def test_a_functional_keras_model_is_called_with_a_list():
     keras = tensorflow().keras
     inputs = [keras.Input((1, 48, 40), dtype=dtype) for dtype in ("complex64", "float32")]
-    model = keras.Model(inputs, keras.layers.Lambda(lambda pair: 2 * ifft2c(pair[0]))(inputs))
+    model = keras.Model(
+        inputs, keras.layers.Lambda(lambda pair: 2 * ifft2c(pair[0]), (1, 48, 40))(inputs)
+    )
     assert parsrecon.attack(Scan.of_images(heads(1)), External(model), BudgetSearch(steps=2))[
         0
     ].gain == pytest.approx(2, rel=1e-4)

@@ -28,5 +28,13 @@ def test_a_checkpoint_resumes(tmp_path):
     shutil.copy(STORED / "run.checkpoint.h5", tmp_path)
     slices, steps = phantom_slices(4), []
     settings = TrainSettings(steps=5, sampling=LINES)
-    fit(TINY, slices[1:], slices[:1], tmp_path / "run.h5", settings, True, lambda p: steps.append(p.steps))
+    fit(
+        TINY,
+        slices[1:],
+        slices[:1],
+        tmp_path / "run.h5",
+        settings,
+        True,
+        lambda p: steps.append(p.steps),
+    )
     assert steps == [4, 5]

@@ -1,6 +1,7 @@
 """Where a stack of slices lies in space."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,12 @@ class Geometry:
     qform_code: int = 0
     units: int = 0
     """NIfTI's `xyzt_units`; 2 is millimetres."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Geometry":
+        geometry = cls(**fields)
+        rows, columns, slices = geometry.spacing
+        return replace(geometry, spacing=(rows, columns, slices))
 
     @property
     def volume_axes(self) -> list[int]:

@@ -61,7 +61,7 @@ def within_tolerance(
 def conjugate_gradients(matrix: Operator, target: Array, steps: int) -> Array:
     """Solve M x = target for a positive semi-definite M, with a target of about unit size."""
     # Once converged, the floor turns further steps into nothing instead of 0 / 0.
-    floor = 1e-8
+    floor = 1e-14
 
     def step(_: Array, state: Any, __: Any) -> Any:
         solution, residual, direction = state

@@ -31,7 +31,7 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
 
     geometry, crop, padding = Geometry(), record.get("crop"), None
     if "geometry" in record:
-        geometry = Geometry(**record["geometry"])
+        geometry = Geometry.from_json(record["geometry"])
         padding = arrays["padding"].load() != 0 if "padding" in arrays else None
     elif xml:
         encoding = parse_encoding(xml)

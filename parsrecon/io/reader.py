@@ -163,7 +163,7 @@ def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
         scan = bare_scan(
             arrays["reconstruction"], "fastMRI submission", options, ("slice", "row", "column")
         )
-        return replace(scan, geometry=Geometry(**record.get("geometry", {})))
+        return replace(scan, geometry=Geometry.from_json(record.get("geometry", {})))
     return _read_arrays(arrays, path, "MATLAB" if is_matlab else "HDF5", options)
 
 
