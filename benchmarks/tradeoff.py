@@ -63,7 +63,7 @@ def draw(axis: Axes, results: dict[str, Result]) -> None:
         axis.annotate(
             f"L = {gain}",
             (result["bound"], result["psnr"]),
-            (6, -10),
+            (9, -6),
             textcoords="offset points",
             color="C0",
             fontsize=8,

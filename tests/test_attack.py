@@ -99,3 +99,10 @@ def test_tensorflow_stays_quiet(run):
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stderr == ""
     assert "1.00" in result.stdout
+
+
+def test_many_large_ffts_side_by_side_do_not_deadlock(run):
+    write_hdf5("image.h5", image=heads(1, (256, 256)))
+    arguments = ["attack", "image.h5", "-m", "wavelet,iterations=10", "--steps", "6"]
+    command = [sys.executable, "-m", "parsrecon", *arguments]
+    assert subprocess.run(command, capture_output=True, timeout=240).returncode == 0

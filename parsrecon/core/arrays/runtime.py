@@ -15,6 +15,9 @@ def tensorflow() -> Any:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     # oneDNN has made these convolutions 500 times slower under XLA.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+    # Threaded FFTs that run side by side can take every worker, then wait on each other for ever.
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
     import tensorflow as tf
 
     tf.get_logger().setLevel(logging.ERROR)
