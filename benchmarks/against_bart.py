@@ -17,7 +17,7 @@ import numpy as np
 import parsrecon
 
 BART_WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
-OURS = ("parseval", "parseval,max-gain=8", "wavelet")
+OURS = ("parseval", "wavelet")
 CASES = (
     ("val/brain_singlecoil.h5", "gaussian_25"),
     ("val/brain_singlecoil.h5", "lines_4x"),

@@ -53,7 +53,7 @@ def attack_figure(findings: Sequence["Finding"]) -> Figure:
         / peak
         for found in shown
     ]
-    tops = [1, 1, *np.max(rows, (0, 2, 3))[2:]]
+    tops = [1, 1, *np.percentile(rows, 99.9, (2, 3)).max(0)[2:]]
     figure = Figure((13.5, 3.3 * len(shown)), layout="constrained")
     for found, images, axes in zip(
         shown, rows, figure.subplots(len(shown), 4, squeeze=False), strict=True
@@ -69,7 +69,7 @@ def attack_figure(findings: Sequence["Finding"]) -> Figure:
                 axis, images[at], tops[at], titles[at], "gray" if at < 2 else "magma"
             )
             if at >= 2:
-                figure.colorbar(drawn, ax=axis, shrink=0.8)
+                figure.colorbar(drawn, ax=axis, shrink=0.8, extend="max")
     return figure
 
 

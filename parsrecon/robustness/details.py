@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageFont
 
 from parsrecon.core.acquisition import root_sum_of_squares
@@ -15,7 +16,7 @@ SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
 """In pixels: the font's size, and the spot's diameter."""
 CONTRASTS = (0.05, 0.15, 0.4)
 """As shares of the image's peak."""
-_ZOOM = 56
+_ZOOM, _STRIDE = 56, 8
 _OVERSAMPLING = 4
 
 
@@ -59,17 +60,14 @@ def detail_test(
 
 
 def _window(image: np.ndarray) -> tuple[slice, slice]:
-    """About the centre of the image's mass."""
-
-    def span(profile: np.ndarray) -> slice:
-        side, middle = (
-            min(_ZOOM, len(profile)),
-            np.average(np.arange(len(profile)), weights=profile),
-        )
-        start = int(np.clip(middle - side / 2, 0, len(profile) - side))
-        return slice(start, start + side)
-
-    return span(image.sum(1, float)), span(image.sum(0, float))
+    """Where the tissue is bright and even, so that a detail stands out to the eye."""
+    height, width = (min(_ZOOM, size) for size in image.shape)
+    windows = sliding_window_view(image / image.max(), (height, width))[::_STRIDE, ::_STRIDE]
+    # Text lies along the middle of the window.
+    middles = windows[:, :, height // 3 : height - height // 3]
+    evenness = middles.mean((2, 3)) / (middles.std((2, 3)) + 0.02)
+    top, left = (int(at) * _STRIDE for at in np.unravel_index(evenness.argmax(), evenness.shape))
+    return slice(top, top + height), slice(left, left + width)
 
 
 def _draw(kind: str, size: int, shape: tuple[int, ...]) -> np.ndarray:
