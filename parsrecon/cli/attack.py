@@ -152,7 +152,7 @@ def attack(
     from parsrecon.reports.tables import finding_rows
     from parsrecon.robustness.attack import Attacker, Objective, attacked_scan, slice_numbers
 
-    outcome.check(targets.force or targets.skip_existing)
+    outcome.check(targets.force)
     searches, seed = _searches(algorithm, budget, steps, thesis), undersampler.seed
     attacker = Attacker(
         load_method(method, max_gain), searches, Objective(objective, region), seed, device
@@ -173,7 +173,7 @@ def attack(
             if targets.is_done(path, settings):
                 return []
             picture = path.with_name(f"{stem(path)}.png")
-            check_free(picture, targets.force or targets.skip_existing, [s.path for s in sources])
+            check_free(picture, targets.force, [s.path for s in sources])
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
         with printer.progress(source.path.name, total) as advance:
@@ -181,8 +181,8 @@ def attack(
         if path:
             from parsrecon.reports.figures import attack_figure, save_figure
 
-            save_figure(attack_figure(findings), picture)
             write_scan(path, attacked_scan(scan, findings), settings)
+            save_figure(attack_figure(findings), picture)
             printer.note(f"wrote {path} and {picture}")
         printer.table(f"{source.path}: {method} under attack", finding_rows(findings))
         everything = list(findings)
