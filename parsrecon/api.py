@@ -63,7 +63,7 @@ def audit(
     """The attack over three budgets, and the detail, sampling and noise tests."""
     attacker = Attacker(_method(method), searches or audit_searches(), None, seed, device)
     sampled = scan if scan.is_undersampled else undersample(scan, seed=seed)
-    return run_audit(attacker, sampled, scan, slices, seed)
+    return run_audit(attacker, sampled, scan, slices)
 
 
 def train(

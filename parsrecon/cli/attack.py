@@ -25,7 +25,7 @@ _REGION = options.Pattern(
 def _searches(
     algorithm: str, budgets: tuple[float, ...] | None, steps: int | None, thesis: dict[str, Any]
 ) -> list["Search"]:
-    from parsrecon.robustness.searches import BudgetSearch, ThesisSearch
+    from parsrecon.robustness.searches import ThesisSearch, budget_searches
 
     if algorithm == "thesis":
         if budgets:
@@ -33,8 +33,7 @@ def _searches(
         return [ThesisSearch(**options.given(steps=steps, **thesis))]
     if options.given(**thesis):
         raise SettingError("the options marked Thesis need --algorithm thesis")
-    sizes = sorted(set(budgets or [BudgetSearch.budget]))
-    return [BudgetSearch(size, **options.given(steps=steps)) for size in sizes]
+    return [*budget_searches(**options.given(budgets=budgets, steps=steps))]
 
 
 @click.command()

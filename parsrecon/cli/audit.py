@@ -97,7 +97,7 @@ def audit(
             len(slice_numbers(scan, slices)) * each.steps + LATER_TESTS for each in attackers
         )
         with printer.progress(source.path.name, total) as advance:
-            results = [run_audit(each, scan, original, slices, seed, advance) for each in attackers]
+            results = [run_audit(each, scan, original, slices, advance) for each in attackers]
         rows = [{"input": str(source.path), **_row(result)} for result in results]
         for row in rows:
             printer.result(row)

@@ -157,7 +157,7 @@ def _measure(
         with printer.progress(path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
             worst = max(findings, key=lambda found: found.gain)
-            return findings, local_gains(attacker, scan, worst, undersampler.seed)
+            return findings, local_gains(attacker, scan, worst)
     except InputError as error:
         printer.result({"input": str(path), "error": str(error)})
         raise InputError(f"{path}: {error}") from error

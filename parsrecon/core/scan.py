@@ -10,7 +10,7 @@ from parsrecon.core.errors import InputError
 from parsrecon.core.fourier import crop, fft2c, ifft2c
 from parsrecon.core.geometry import Geometry
 from parsrecon.core.limits import check_scan_shape
-from parsrecon.core.stack import Stack
+from parsrecon.core.stack import Stack, from_the_middle
 
 # Quantised data has a few exact zeros even where everything was sampled.
 _NEARLY_ALL = 0.98
@@ -101,7 +101,7 @@ class Scan:
 
     @cached_property
     def _middle_mask(self) -> np.ndarray:
-        for index in sorted(range(len(self)), key=lambda at: abs(at - len(self) // 2)):
+        for index in from_the_middle(len(self)):
             if (mask := self._stored(index)[1]).any():
                 return mask
         raise InputError("it has no samples: the k-space or its mask is all zero")

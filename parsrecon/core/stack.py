@@ -51,13 +51,22 @@ class Stack:
         return np.asarray(list(self), dtype)
 
 
+def from_the_middle(count: int) -> list[int]:
+    """Every index, nearest the middle first: the outer slices of a volume are often blank."""
+    return sorted(range(count), key=lambda at: abs(at - count // 2))
+
+
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(load: Callable[[int], Item], count: int, jobs: int) -> Iterator[Item]:
-    """`load(0)` to `load(count - 1)` in order, with `jobs` threads working a little ahead."""
+def in_parallel(load: Callable[[int], Item], count: int, jobs: int | None = None) -> Iterator[Item]:
+    """`load(0)` to `load(count - 1)` in order, with threads working a little ahead.
+
+    There are `jobs` threads, or else one for each core.
+    """
+    jobs = jobs or usable_cores()
     if min(jobs, count) <= 1:
         yield from map(load, range(count))
         return

@@ -8,7 +8,7 @@ from parsrecon.core.errors import InputError
 from parsrecon.core.fourier import centre, ifft2c
 from parsrecon.core.geometry import Geometry
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.core.stack import Stack, from_the_middle
 from parsrecon.io.axes import Axes, ReadOptions, arrange, frame_count
 from parsrecon.io.containers import StoredArray
 from parsrecon.io.faults import guarded
@@ -61,7 +61,7 @@ def _likely_axes(shape: tuple[int, ...]) -> Axes:
 
 def _sample(stack: Stack) -> np.ndarray:
     """The slice nearest the middle that is not blank."""
-    for index in sorted(range(len(stack)), key=lambda at: abs(at - len(stack) // 2)):
+    for index in from_the_middle(len(stack)):
         if (values := guarded(stack)[index]).any():
             break
     return values

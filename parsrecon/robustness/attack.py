@@ -11,7 +11,7 @@ from parsrecon.core.fourier import crop
 from parsrecon.core.measurement import Measurement, measure
 from parsrecon.core.metrics import score
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, in_parallel, usable_cores
+from parsrecon.core.stack import Stack, in_parallel
 from parsrecon.methods.base import Reconstructor
 from parsrecon.robustness.jacobian import check_gradient
 from parsrecon.robustness.probe import Differentiator, Goal, Probe, length
@@ -96,7 +96,7 @@ class Attacker:
         device: str = "auto",
     ) -> None:
         self.method, self.searches = method, searches or [BudgetSearch()]
-        self._objective, self._seed = objective or Objective(), seed
+        self._objective, self.seed = objective or Objective(), seed
         self._differentiator = Differentiator(method, device)
         self._is_checked = not method.is_external
 
@@ -114,7 +114,7 @@ class Attacker:
         """A finding for each slice and search. By default the slice is the middle one."""
         findings = []
         for index in slice_numbers(scan, slices):
-            rng, probe = np.random.default_rng([self._seed, index]), self.probe(scan, index)
+            rng, probe = np.random.default_rng([self.seed, index]), self.probe(scan, index)
             if not self._is_checked:
                 check_gradient(probe, np.random.default_rng(0))
                 self._is_checked = True
@@ -122,21 +122,22 @@ class Attacker:
             # The gradient is zero at δ = 0, so the first search starts from noise.
             perturbation = probe.noise(1, rng)
             for search in self.searches:
-                probe.gradient_steps = 0
                 perturbation = search.find(probe, perturbation, rng, on_step)
-                found = self._score(probe, scan, index, perturbation)
+                found = self._score(probe, scan, index, perturbation, search.steps)
                 findings.append(replace(found, budget=getattr(search, "budget", found.budget)))
         return findings
 
     def replay(self, scan: Scan, found: Finding) -> Finding:
         """Another method's perturbation, on this one. A low gain here is no sign of robustness."""
         replayed = self._score(
-            self.probe(scan, found.slice), scan, found.slice, found.perturbation[None]
+            self.probe(scan, found.slice), scan, found.slice, found.perturbation[None], steps=0
         )
         return replace(replayed, budget=found.budget, transferred_from=found.method)
 
-    def _score(self, probe: Probe, scan: Scan, index: int, perturbation: np.ndarray) -> Finding:
-        measured, rng = probe.measured, np.random.default_rng([self._seed, index, 1])
+    def _score(
+        self, probe: Probe, scan: Scan, index: int, perturbation: np.ndarray, steps: int
+    ) -> Finding:
+        measured, rng = probe.measured, np.random.default_rng([self.seed, index, 1])
         # Score what can be stored: the difference between two float32 k-spaces.
         stored = (measured.kspace + perturbation).astype(np.complex64)
         perturbation = stored.astype(np.complex128) - measured.kspace
@@ -144,9 +145,7 @@ class Attacker:
             raise InputError("the search shrank the perturbation to nothing; lower --lambda")
         budget = length(perturbation) / probe.size
         trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
-        results = list(
-            in_parallel(lambda at: probe.coil_images(trials[at]), len(trials), usable_cores())
-        )
+        results = list(in_parallel(lambda at: probe.coil_images(trials[at]), len(trials)))
         gain, *noise_gains = map(probe.gain, trials, results)
 
         images = [
@@ -162,7 +161,7 @@ class Attacker:
             budget=budget,
             gain=gain,
             noise_gain=float(np.mean(noise_gains)),
-            gradient_steps=probe.gradient_steps,
+            gradient_steps=steps,
             gain_bound=self.method.gain_bound,
             scan_gain_bound=proof.scan_gain_bound(*at_scan) if proof else None,
             bound_assumes=proof.assumptions(measured.acquisition) if proof else [],

@@ -14,7 +14,7 @@ from parsrecon.robustness.details import Detail, detail_test
 from parsrecon.robustness.jacobian import LocalSpectrum, local_spectrum
 from parsrecon.robustness.noise import noise_map
 from parsrecon.robustness.sampling import SamplingResult, sampling_test
-from parsrecon.robustness.searches import BudgetSearch, OnStep
+from parsrecon.robustness.searches import BudgetSearch, OnStep, budget_searches
 
 BUDGETS = (0.001, 0.01, 0.03)
 STEPS = 14
@@ -58,13 +58,13 @@ class Audit:
 
 
 def audit_searches(budgets: Sequence[float] = BUDGETS, steps: int = STEPS) -> list[BudgetSearch]:
-    return [BudgetSearch(budget, steps) for budget in sorted(set(budgets))]
+    return budget_searches(budgets, steps)
 
 
-def local_gains(attacker: Attacker, scan: Scan, found: Finding, seed: int = 0) -> LocalGains:
+def local_gains(attacker: Attacker, scan: Scan, found: Finding) -> LocalGains:
     """At the slice of `found`, starting from its perturbation."""
     probe = attacker.probe(scan, found.slice)
-    amplification = crop(noise_map(probe, seed=seed), scan.image_shape)
+    amplification = crop(noise_map(probe, seed=attacker.seed), scan.image_shape)
     tissue = amplification[found.clean >= 0.1 * found.clean.max()]
     spectrum = local_spectrum(probe, found.perturbation[None])
     return LocalGains(
@@ -77,7 +77,6 @@ def run_audit(
     scan: Scan,
     original: Scan,
     slices: slice | int | None = None,
-    seed: int = 0,
     on_step: OnStep = lambda: None,
 ) -> Audit:
     """`scan` is undersampled. `original` is what it was made from, or itself."""
@@ -87,9 +86,9 @@ def run_audit(
     on_step()
     details = detail_test(attacker.method, smallest.measured, measure(scan, index))
     on_step()
-    sampling = sampling_test(attacker.method, original.select(index), seed)
+    sampling = sampling_test(attacker.method, original.select(index), attacker.seed)
     on_step()
-    local = local_gains(attacker, scan, smallest, seed)
+    local = local_gains(attacker, scan, smallest)
     on_step()
     g_factor = local.typical_noise / math.sqrt(scan.acceleration) if scan.coils > 1 else None
     return Audit(findings, details, sampling, local, g_factor)

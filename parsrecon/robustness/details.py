@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from parsrecon.core.acquisition import root_sum_of_squares
 from parsrecon.core.measurement import Measurement
-from parsrecon.core.stack import in_parallel, usable_cores
+from parsrecon.core.stack import in_parallel
 from parsrecon.methods.base import Reconstructor
 
 SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
@@ -56,7 +56,7 @@ def detail_test(
         recovered = float(np.vdot(inserted, seen - plain) / np.vdot(inserted, inserted))
         return Detail(kind, size, contrast, recovered, inserted, seen)
 
-    return list(in_parallel(try_case, len(cases), usable_cores()))
+    return list(in_parallel(try_case, len(cases)))
 
 
 def _window(image: np.ndarray) -> tuple[slice, slice]:

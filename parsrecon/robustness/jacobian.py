@@ -82,4 +82,3 @@ def check_gradient(probe: Probe, rng: np.random.Generator) -> None:
                 "remove any detach, stop_gradient or NumPy step"
             )
         direction = unit(pulled)
-    probe.gradient_steps = 0

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from parsrecon.core.stack import in_parallel, usable_cores
+from parsrecon.core.stack import in_parallel
 from parsrecon.robustness.probe import Probe
 
 
@@ -19,5 +19,5 @@ def noise_map(probe: Probe, replicas: int = 24, level: float = 0.01, seed: int =
         return np.abs(probe.change(probe.coil_images(noise))[0] / probe.size) ** 2
 
     samples = probe.measured.sampled.sum() * probe.measured.kspace.shape[1]
-    mean = np.sum(list(in_parallel(squared_change, replicas, usable_cores())), 0) / replicas
+    mean = np.sum(list(in_parallel(squared_change, replicas)), 0) / replicas
     return np.sqrt(mean) / (level / math.sqrt(samples))

@@ -84,7 +84,6 @@ class Probe:
         self.clean_coils = self.coil_images(np.zeros_like(measured.kspace))
         self.clean = measured.acquisition.combine(self.clean_coils)
         self.goal = Goal(self.clean, np.ones(self.clean.shape))
-        self.gradient_steps = 0
 
     def coil_images(self, perturbation: np.ndarray) -> np.ndarray:
         """A fresh reconstruction in float64, so that rounding cannot pass for gain."""
@@ -103,7 +102,6 @@ class Probe:
         self, perturbation: np.ndarray, scale: float, goal: Goal | None = None
     ) -> tuple[float, np.ndarray]:
         """The goal's distance, and its steepest ascent over the sampled points, over `scale`."""
-        self.gradient_steps += 1
         kspace, acquisition = self.measured.kspace + perturbation, self.measured.acquisition
         distance, gradient = self._differentiator(kspace, acquisition, goal or self.goal, scale)
         return distance, gradient * self.measured.sampled

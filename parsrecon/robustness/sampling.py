@@ -10,7 +10,7 @@ from parsrecon.core.measurement import measure
 from parsrecon.core.metrics import score
 from parsrecon.core.names import KINDS
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, in_parallel, usable_cores
+from parsrecon.core.stack import Stack, in_parallel
 from parsrecon.core.undersampling import undersample
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner
@@ -60,7 +60,7 @@ def sampling_test(method: Reconstructor, scan: Scan, seed: int = 0) -> SamplingR
         sampled = undersample(scan, MaskSettings(kind, 1 / factor), phase=True, seed=seed)
         return score(Runner(method, "numpy").images(sampled), np.asarray(sampled.reference)).psnr
 
-    scores = dict(zip(cases, in_parallel(psnr, len(cases), usable_cores()), strict=True))
+    scores = dict(zip(cases, in_parallel(psnr, len(cases)), strict=True))
     return SamplingResult(
         {kind: [scores[kind, factor] for factor in ACCELERATIONS] for kind in NESTED_KINDS},
         {kind: scores[kind, USUAL_ACCELERATION] for kind in KINDS},

@@ -1,7 +1,7 @@
 """Searches for the perturbation of k-space that changes the image most."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,13 @@ class BudgetSearch:
             point = unit(point + stride * unit(velocity))
             on_step()
         return radius * best
+
+
+def budget_searches(
+    budgets: Iterable[float] = (BudgetSearch.budget,), steps: int = BudgetSearch.steps
+) -> list[BudgetSearch]:
+    """Smallest first, so that each can start from the one before."""
+    return [BudgetSearch(budget, steps) for budget in sorted(set(budgets))]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from parsrecon.core.arrays.runtime import on_device
 from parsrecon.core.errors import InputError, ParsreconError, SettingError
 from parsrecon.core.metrics import score
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import in_parallel, usable_cores
+from parsrecon.core.stack import in_parallel
 from parsrecon.core.undersampling import undersample
 from parsrecon.io.atomic import replacing
 from parsrecon.methods.model_file import describe_architecture, load_model, save_model
@@ -234,7 +234,7 @@ class _Run:
             return min(100.0, score(runner.images(scan), np.asarray(scan.reference)).psnr)
 
         try:
-            mean = float(np.mean(list(in_parallel(psnr, len(self.validation), usable_cores()))))
+            mean = float(np.mean(list(in_parallel(psnr, len(self.validation)))))
         except InputError as error:
             raise self._diverged() from error
         if progress.best_psnr is None or mean > progress.best_psnr:
