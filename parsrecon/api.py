@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.core.errors import SettingError
 from parsrecon.core.names import DEFAULT_METHOD
+from parsrecon.core.operators import SystemMatrix
 from parsrecon.core.scan import Scan
 from parsrecon.core.undersampling import undersample
 from parsrecon.io.discovery import find_sources
 from parsrecon.methods.base import Reconstructor
+from parsrecon.methods.iterative import Iterative
 from parsrecon.methods.registry import load_method
 from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Architecture, Model
@@ -18,7 +21,8 @@ from parsrecon.networks.ridge import Ridge
 from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
 from parsrecon.robustness.audit import Audit, audit_searches, run_audit
 from parsrecon.training.dataset import training_sets
-from parsrecon.training.loop import TrainResult, TrainSettings, fit
+from parsrecon.training.loop import TrainResult, fit
+from parsrecon.training.settings import TrainSettings
 
 Method = str | Path | Reconstructor
 Paths = str | Path | Sequence[str | Path]
@@ -33,6 +37,19 @@ def reconstruct(
 ) -> np.ndarray:
     """The (slice, row, column) images: cropped magnitudes, or complex and uncropped."""
     return Runner(_method(method), device).images(scan, keep_complex)
+
+
+def solve(
+    matrix: Any, data: np.ndarray, method: Method = "tikhonov", shape: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """The x with matrix @ x ≈ data, by any method that needs no training.
+
+    `matrix` is dense, sparse, or a SciPy `LinearOperator`. `shape` makes x an image.
+    """
+    solver = _method(method)
+    if not isinstance(solver, Iterative):
+        raise SettingError(f"{solver} needs MRI data; use a solver, such as tikhonov or tv")
+    return solver.solve_system(SystemMatrix(matrix, shape), np.asarray(data))
 
 
 def attack(

@@ -28,6 +28,7 @@ _FINDING_KEYS = (
     "scan_gain_bound",
     "bound_assumes",
     "gradient_steps",
+    "approximate_gradient",
     "psnr_clean",
     "psnr_attacked",
     "perturbation_norm",

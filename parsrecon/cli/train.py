@@ -1,10 +1,11 @@
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from parsrecon.cli import options
+from parsrecon.cli.networks import NetworkChoice, network_options
 from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
@@ -13,33 +14,23 @@ from parsrecon.core.errors import SettingError
 from parsrecon.reports.text import bound, number
 
 if TYPE_CHECKING:
-    from parsrecon.networks.architecture import Architecture, Model
     from parsrecon.training.checkpoint import Progress
 
 
-def _start(
-    init: str | None, parseval: bool, max_gain: float | None, **shape: Any
-) -> "Architecture | Model":
-    from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
-    from parsrecon.networks.catalogue import choose_architecture
+def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) -> None:
+    from parsrecon.training.checkpoint import checkpoint_path, history_path
 
-    shape = options.given(**shape)
-    if not init:
-        return choose_architecture(
-            parseval=parseval or max_gain is not None, **options.given(max_gain=max_gain), **shape
-        )
-    model = load_model(BUNDLED_MODEL if init == "parseval" else init)
-    if shape.pop("name", model.architecture.name) != model.architecture.name or shape:
-        raise SettingError("--init brings its own architecture; drop the options that shape one")
-    if (parseval or max_gain is not None) and not model.architecture.parseval:
+    if path.suffix not in (".h5", ".hdf5"):
+        raise SettingError("a model file's name ends in .h5")
+    checkpoint = checkpoint_path(path)
+    if resume and not checkpoint.exists():
+        raise SettingError(f"there is no {checkpoint} to resume from; a finished run leaves none")
+    if checkpoint.exists() and not (resume or force):
         raise SettingError(
-            f"{init} is unconstrained, so training from it cannot give a Parseval model"
+            f"{checkpoint} is from an unfinished run; add --resume, or --force to start again"
         )
-    if max_gain is None:
-        return model
-    if not hasattr(model.architecture, "max_gain"):
-        raise SettingError("only the ridge architecture takes --max-gain")
-    return replace(model, architecture=replace(model.architecture, max_gain=max_gain))  # type: ignore[call-arg]
+    for written in (path, history_path(path)):
+        check_free(written, force or resume, inputs)
 
 
 @click.command()
@@ -52,54 +43,13 @@ def _start(
     help="Scans to validate on.",
 )
 @options.output_option("The model file. Without it, model.h5 in the current folder.")
-@click.option(
-    "--parseval", is_flag=True, help="Constrain the network, so that it has a useful bound."
-)
-@click.option(
-    "--max-gain",
-    type=float,
-    show_default="4",
-    help="Ridge: the guarantee to train for. Implies --parseval.",
-)
+@network_options
 @click.option("--dial", is_flag=True, help="Ridge: train for every guarantee from 1.5 to 10.")
 @click.option(
-    "--init", metavar="MODEL", help="Fine-tune a model file, or the bundled model: parseval."
-)
-@click.option(
-    "--arch",
-    "name",
-    type=click.Choice(["ridge", "deepmrinet"]),
-    show_default="ridge",
-    help="The architecture.",
-)
-@click.option(
-    "--preset",
-    type=click.Choice(["thesis", "original"]),
-    help="Deepmrinet: the sizes and λ of one of the papers.",
-)
-@click.option(
-    "--stages", type=int, show_default="15; deepmrinet 4", help="Denoisers, each with a data step."
-)
-@click.option("--width", type=int, show_default="12; deepmrinet 32", help="Filters in a layer.")
-@click.option(
-    "--kernel-size",
-    type=int,
-    show_default="4; deepmrinet 5,5,3,3,3",
-    help="The side of every filter.",
-)
-@click.option("--depth", type=int, show_default="5", help="Deepmrinet: convolutions in a stage.")
-@click.option(
-    "--lambda",
-    "lambdas",
-    type=options.numbers(float, "0.2 or 0.2,1,inf"),
-    show_default="inf",
-    help="Deepmrinet: the weight of the data, for all stages or for each.",
-)
-@click.option(
-    "--beta",
-    type=float,
-    show_default="0.5",
-    help="Deepmrinet: the step of the Parseval retraction.",
+    "--vgg",
+    metavar="imagenet|FILE",
+    show_default="none: that term is off",
+    help="Dagan: VGG16 for the perceptual loss, downloaded by Keras or from a weights file.",
 )
 @click.option("--steps", type=int, help="Stop after this many steps.")
 @click.option("--epochs", type=float, help="Stop after this many passes over the data's pixels.")
@@ -111,10 +61,21 @@ def _start(
     "--learning-rate",
     "--lr",
     type=float,
-    show_default="0.006; deepmrinet 0.001; a fifth with --init",
+    show_default="ridge 0.006, dagan 0.0001, learned-tikhonov 0.02, others 0.001; "
+    "a fifth with --init",
     help="The highest rate.",
 )
-@click.option("--batch-size", type=int, default=1, help="Patches in a step.")
+@click.option(
+    "--batch-size",
+    type=int,
+    show_default="16 for each GPU; for each CPU 1, or 4 for a U-Net",
+    help="Patches in a step, over all devices. Those that do not fit in memory run in pieces.",
+)
+@click.option(
+    "--mixed-precision",
+    is_flag=True,
+    help="Convolve in bfloat16, for GPUs. Models are saved and run in float32.",
+)
 @mask_options("every kind", "2× to 8×")
 @click.option(
     "--noise",
@@ -124,6 +85,39 @@ def _start(
 )
 @click.option(
     "--coil-share", type=float, default=0.0, help="The share of steps that simulate several coils."
+)
+@click.option(
+    "--adversarial",
+    type=float,
+    default=0.0,
+    is_flag=False,
+    flag_value=0.01,
+    metavar="[BUDGET]",
+    help="Defence: also train on attacked data. Alone, it means a budget of 0.01.",
+)
+@click.option(
+    "--jacobian-penalty",
+    type=float,
+    default=0.0,
+    is_flag=False,
+    flag_value=0.3,
+    metavar="[WEIGHT]",
+    help="Defence: penalise the squared gain of random noise. Alone, it means 0.3.",
+)
+@click.option(
+    "--weight-decay",
+    type=float,
+    default=0.0,
+    is_flag=False,
+    flag_value=1e-3,
+    metavar="[WEIGHT]",
+    help="Defence: penalise the weights' summed squares. Alone, it means 0.001.",
+)
+@click.option(
+    "--input-noise",
+    type=float,
+    default=0.0,
+    help="Defence: noise of this share of the data's norm, which the target does not get.",
 )
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint beside the output.")
 @options.force_option
@@ -135,23 +129,15 @@ def train(
     data: tuple[Path, ...],
     val: tuple[Path, ...],
     output: str | None,
-    dial: bool,
-    steps: int | None,
-    epochs: float | None,
-    minutes: float | None,
-    optimizer: str,
-    learning_rate: float | None,
-    batch_size: int,
+    network: NetworkChoice,
     choice: MaskChoice,
     noise: float,
     coil_share: float,
     resume: bool,
     force: bool,
     reader: Reader,
-    seed: int,
-    device: str,
     printer: Printer,
-    **network: Any,
+    **values: Any,
 ) -> None:
     """Train a reconstruction network.
 
@@ -163,37 +149,34 @@ def train(
     Examples:
       parsrecon train scans/ --parseval --minutes 30 -o model.h5
       parsrecon train scans/ --init parseval --minutes 10 -o tuned.h5
+      parsrecon train scans/ --arch unet --adversarial 0.02 --steps 2000 -o unet.h5
       parsrecon train scans/ --arch deepmrinet --preset thesis --parseval --epochs 2 -o thesis.h5
     """
     from parsrecon.io.discovery import find_sources
+    from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
-    from parsrecon.training.checkpoint import checkpoint_path
+    from parsrecon.networks.unet import Dagan
+    from parsrecon.training.checkpoint import checkpoint_path, history_path
     from parsrecon.training.dataset import training_sets
+    from parsrecon.training.defences import Defences
     from parsrecon.training.examples import Sampling
-    from parsrecon.training.loop import TrainSettings, fit, history_path
+    from parsrecon.training.loop import fit
+    from parsrecon.training.settings import TrainSettings
+    from parsrecon.training.team import worker_place
 
-    start = _start(**network)
+    start = network.start()
     mask = choice.settings if choice.given.keys() - {"rate"} else None
     sampling = Sampling(
         mask, choice.settings.rate if "rate" in choice.given else None, noise, coil_share
     )
-    settings = TrainSettings(
-        steps, epochs, minutes, batch_size, optimizer, learning_rate, sampling, dial, seed, device
-    )
+    defences = Defences(**{field.name: values.pop(field.name) for field in fields(Defences)})
+    settings = TrainSettings(sampling=sampling, defences=defences, **values)
     path = Path(output or ".", "model.h5" if Targets(output).is_folder else "")
-    if path.suffix not in (".h5", ".hdf5"):
-        raise SettingError("a model file's name ends in .h5")
-    checkpoint = checkpoint_path(path)
-    if resume and not checkpoint.exists():
-        raise SettingError(f"there is no {checkpoint} to resume from; a finished run leaves none")
-    if checkpoint.exists() and not (resume or force):
-        raise SettingError(
-            f"{checkpoint} is from an unfinished run; add --resume, or --force to start again"
-        )
     sources, held_out = find_sources(data, path), find_sources(val, path)
-    inputs = [*(source.path for source in sources + held_out), Path(network["init"] or ".")]
-    for written in (path, history_path(path)):
-        check_free(written, force or resume, inputs)
+    inputs = [*(source.path for source in sources + held_out), Path(network.init or ".")]
+    _check_outputs(path, inputs, resume, force)
+    is_chief = worker_place()[0] == 0
+    printer = printer if is_chief else Printer(quiet=True)
 
     if not data:
         printer.note("no data was given, so this trains on generated phantoms")
@@ -206,6 +189,8 @@ def train(
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
     printer.note(notice)
+    if isinstance(architecture, Dagan) and not settings.vgg:
+        printer.note("the perceptual loss is off, since --vgg gave no weights for it")
 
     with printer.progress("training", 1) as update:
         seen = 0
@@ -224,10 +209,12 @@ def train(
         try:
             result = fit(start, training, validation, path, settings, resume, show)
         except KeyboardInterrupt:
-            printer.note(f"stopped; add --resume to go on from {checkpoint}")
+            printer.note(f"stopped; add --resume to go on from {checkpoint_path(path)}")
             raise SystemExit(130) from None
 
-    gain_bound = architecture.certificate(result.model.weights).gain_bound
+    if not is_chief:
+        return
+    gain_bound = Network(result.model).gain_bound
     printer.result(
         {
             "output": str(path),

@@ -19,7 +19,11 @@ def at_unit_scale(
     if scaling == "peak":
         scale = peak(acquisition.adjoint(kspace))[:, None]
     else:
-        # A typical image's peak is four times its root mean square.
-        scale = norm(kspace) * (4 / math.sqrt(math.prod(kspace.shape[-2:])))
+        scale = typical_peak(kspace, math.prod(kspace.shape[-2:]))
     divisor = ops_for(kspace).where(scale > 0, scale, scale + 1)
     return times(reconstruct(times(kspace, 1 / divisor)), scale)
+
+
+def typical_peak(data: Array, pixels: int) -> Array:
+    """Of the image behind `data`: four times its root mean square."""
+    return norm(data) * (4 / math.sqrt(pixels))

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.core.arrays import Array, clip, ops_for, squared_modulus, times
 
 _ROOT_3 = math.sqrt(3)
 _DAUBECHIES = tuple(tap / 8 for tap in (1 + _ROOT_3, 3 + _ROOT_3, 3 - _ROOT_3, 1 - _ROOT_3))
@@ -14,11 +14,6 @@ _HAAR = (0.5, 0.5)
 _LEVELS = (_DAUBECHIES, _HAAR, _HAAR)
 _COARSER_THRESHOLD = 0.6
 _TV_INNER_STEPS = 3
-
-
-def _clip(values: Array, squares: Array, limit: Array) -> Array:
-    ops = ops_for(values)
-    return times(values, limit * ops.rsqrt(ops.maximum(squares, limit * limit)))
 
 
 def shrink_wavelets(image: Array, threshold: Array) -> Array:
@@ -32,7 +27,7 @@ def shrink_wavelets(image: Array, threshold: Array) -> Array:
     for level, bands in enumerate(_detail_bands(tuple(image.shape[-2:]))):
         for band in bands:
             detail = ops.ifft2(spectrum * band)
-            small = _clip(detail, squared_modulus(detail), threshold * _COARSER_THRESHOLD**level)
+            small = clip(detail, squared_modulus(detail), threshold * _COARSER_THRESHOLD**level)
             remaining = remaining - ops.fft2(small) * band.conj()
     return ops.ifft2(remaining)
 
@@ -65,5 +60,5 @@ def shrink_variation(image: Array, dual: Array, threshold: Array) -> tuple[Array
         current = estimate(dual)
         slopes = ops.stack([ops.roll(current, -1, axis) - current for axis in (-2, -1)])
         dual = dual + times(slopes, 0.2)
-        dual = _clip(dual, ops.sum(squared_modulus(dual), 0), threshold)
+        dual = clip(dual, ops.sum(squared_modulus(dual), 0), threshold)
     return estimate(dual), dual

@@ -19,7 +19,11 @@ class Reconstructor(ABC):
     needs_maps = True
     """With several coils."""
     is_external = False
-    """A user's code: never compiled, good to float32 only, and its gradient needs checking."""
+    """A user's code: never compiled, and its gradient needs checking."""
+    is_single_precision = False
+    """It works in float32 whatever it is given."""
+    has_approximate_gradient = False
+    """Its gradient leaves part of the work out, so an attack may fall well short."""
     keeps_coils = False
     """Its coil images hold all the measured samples, not just what the maps explain."""
 

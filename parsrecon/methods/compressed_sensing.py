@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.arrays import Array, norm, ops_for
 from parsrecon.core.errors import SettingError
+from parsrecon.core.operators import Operator
 from parsrecon.core.solvers import fista, within_tolerance
 from parsrecon.core.sparsity import shrink_variation, shrink_wavelets
-from parsrecon.methods.iterative import Iterative
+from parsrecon.methods.iterative import Penalised
 
 _FIRST_WEIGHT = 0.01
 _CONSTRAINED_STEP = 0.005
@@ -22,8 +22,8 @@ def _falling(weight: float, done: Array) -> Array:
     )
 
 
-@dataclass(eq=False)
-class Wavelet(Iterative):
+@dataclass(eq=False, kw_only=True)
+class Wavelet(Penalised):
     """Minimises ½‖Ax - y‖² + weight · ‖Ψx‖₁, averaged over the shifts of a wavelet transform Ψ."""
 
     name = "wavelet"
@@ -37,38 +37,36 @@ class Wavelet(Iterative):
         if not 0 <= (self.epsilon or 0) < 1:
             raise SettingError("epsilon is a share of the data's norm, from 0 to below 1")
 
-    def solve(self, kspace: Array, acquisition: Acquisition) -> Array:
+    def solve(self, data: Array, operator: Operator) -> Array:
         if self.epsilon is not None:
             return within_tolerance(
-                acquisition.forward,
-                acquisition.adjoint,
-                kspace,
+                operator.forward,
+                operator.adjoint,
+                data,
                 lambda image: shrink_wavelets(image, _CONSTRAINED_STEP),
-                self.epsilon * norm(kspace),
+                self.epsilon * norm(data),
                 4 * self.iterations,
             )
 
         def prox(image: Array, unused: Array, done: Array) -> tuple[Array, Array]:
             return shrink_wavelets(image, _falling(self.weight, done)), unused
 
-        nothing = ops_for(kspace).real_like(0, kspace)
-        return fista(
-            acquisition.normal, acquisition.adjoint(kspace), prox, nothing, self.iterations
-        )
+        nothing = ops_for(data).real_like(0, data)
+        return fista(operator.normal, operator.adjoint(data), prox, nothing, self.iterations)
 
 
-@dataclass(eq=False)
-class TotalVariation(Iterative):
+@dataclass(eq=False, kw_only=True)
+class TotalVariation(Penalised):
     """Minimises ½‖Ax - y‖² + weight · TV(x)."""
 
     name = "tv"
     weight: float = 1e-3
     iterations: int = 50
 
-    def solve(self, kspace: Array, acquisition: Acquisition) -> Array:
+    def solve(self, data: Array, operator: Operator) -> Array:
         def prox(image: Array, dual: Array, done: Array) -> tuple[Array, Array]:
             return shrink_variation(image, dual, _falling(self.weight, done))
 
-        zero_filled = acquisition.adjoint(kspace)
-        dual = ops_for(kspace).stack([0 * zero_filled] * 2)
-        return fista(acquisition.normal, zero_filled, prox, dual, self.iterations)
+        zero_filled = operator.adjoint(data)
+        dual = ops_for(data).stack([0 * zero_filled] * 2)
+        return fista(operator.normal, zero_filled, prox, dual, self.iterations)

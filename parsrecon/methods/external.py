@@ -37,7 +37,7 @@ class External(Reconstructor):
     """
 
     name = "external"
-    is_external = True
+    is_external = is_single_precision = True
 
     def __init__(self, model: Callable[..., Any], source: Path | None = None) -> None:
         self._model, self._source = model, source

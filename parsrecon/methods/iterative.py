@@ -1,33 +1,34 @@
-"""What the classical solvers share."""
+"""What the solvers share. They need no training, and work with any linear operator."""
 
 import math
 from abc import abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any
+
+import numpy as np
 
 from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.arrays import Array
 from parsrecon.core.errors import SettingError
-from parsrecon.core.scaling import at_unit_scale
+from parsrecon.core.operators import Operator, SystemMatrix
+from parsrecon.core.scaling import at_unit_scale, typical_peak
 from parsrecon.methods.base import Reconstructor
 
 MAX_ITERATIONS = 10_000
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Iterative(Reconstructor):
-    weight: float
-    """Of the penalty, for an image scaled to a peak near 1, so it suits any intensity scale."""
+    """Its fields that are numbers or text are the settings that follow a comma in `-m`."""
+
     iterations: int
 
     def __post_init__(self) -> None:
-        if not (1e-12 <= self.weight < math.inf and 1 <= self.iterations <= MAX_ITERATIONS):
-            raise SettingError(
-                f"{self.name} needs a positive weight and 1 to {MAX_ITERATIONS} iterations"
-            )
+        if not 1 <= self.iterations <= MAX_ITERATIONS:
+            raise SettingError(f"{self.name} takes 1 to {MAX_ITERATIONS} iterations")
 
     @abstractmethod
-    def solve(self, kspace: Array, acquisition: Acquisition) -> Array:
+    def solve(self, data: Array, operator: Operator) -> Array:
         """The complex image, at unit scale."""
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
@@ -36,10 +37,35 @@ class Iterative(Reconstructor):
 
         return at_unit_scale(reconstruct, kspace, acquisition)
 
+    def solve_system(self, system: SystemMatrix, data: np.ndarray) -> np.ndarray:
+        """The x with matrix @ x ≈ data, in the units of the matrix and the data."""
+        if data.size != system.data_shape[-1] or not np.isfinite(data).all():
+            raise SettingError(f"the data must be {system.data_shape[-1]} finite numbers")
+        scaled = data.reshape(system.data_shape).astype(complex) / system.norm
+        scale = typical_peak(scaled, math.prod(system.shape)).item() if data.any() else 1
+        image = scale * self.solve(scaled / scale, system).reshape(system.shape)
+        return image.real if system.is_real and np.isrealobj(data) else image
+
+    @classmethod
+    def setting_types(cls) -> dict[str, type]:
+        kinds: dict[Any, type] = {int: int, float: float, float | None: float, str: str}
+        return {field.name: kinds[field.type] for field in fields(cls) if field.type in kinds}
+
     @property
     def settings(self) -> dict[str, Any]:
-        return {"method": self.name, **asdict(self)}
+        return {"method": self.name} | {name: getattr(self, name) for name in self.setting_types()}
 
     @property
     def work(self) -> float:
         return 0.1 * self.iterations
+
+
+@dataclass(eq=False, kw_only=True)
+class Penalised(Iterative):
+    weight: float
+    """Of the penalty, for ‖A‖ = 1 and an image with a peak near 1, so it suits any units."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1e-12 <= self.weight < 1e12:
+            raise SettingError(f"{self.name} needs a positive weight, from 1e-12 to 1e12")

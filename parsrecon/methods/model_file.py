@@ -13,7 +13,7 @@ from parsrecon.io.formats import sniff
 from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import ARCHITECTURES
-from parsrecon.networks.deepmrinet import PRESETS, DeepMRINet
+from parsrecon.networks.deepmrinet import DeepMRINet
 
 BUNDLED_MODEL = Path(__file__).parent.parent / "data" / "parseval.h5"
 
@@ -53,7 +53,7 @@ def load_model(path: str | Path = BUNDLED_MODEL) -> Model:
 
 
 def _published_deepmrinet(path: Path) -> Model:
-    architecture = DeepMRINet(scaling="peak", **PRESETS["original"])
+    architecture = DeepMRINet(scaling="peak", **DeepMRINet.presets["original"])
     names, arrays = list(architecture.weight_shapes()), npz_arrays(path)
     if set(arrays) != {f"arr_{at}" for at in range(len(names))}:
         raise InputError(

@@ -10,14 +10,13 @@ from parsrecon.core.arrays import Array, ops_for
 from parsrecon.core.certificate import Certificate
 from parsrecon.methods.base import Reconstructor
 from parsrecon.networks.architecture import Model
-from parsrecon.networks.ridge import Ridge
 from parsrecon.networks.spectra import LayerSpectrum
 
 
 class Network(Reconstructor):
     def __init__(self, model: Model) -> None:
         self.model, self.name = model, model.architecture.name
-        self.keeps_coils = isinstance(model.architecture, Ridge)
+        self.keeps_coils = model.architecture.keeps_coils
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         ops = ops_for(kspace)
@@ -39,7 +38,7 @@ class Network(Reconstructor):
         return self.model.architecture.is_faster_compiled
 
     @cached_property
-    def certificate(self) -> Certificate:
+    def certificate(self) -> Certificate | None:
         return self.model.architecture.certificate(self.model.weights)
 
     def spectra(self, acquisition: Acquisition) -> list[LayerSpectrum]:

@@ -2,23 +2,29 @@
 
 import os
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from parsrecon.core.errors import SettingError
 from parsrecon.core.names import DEFAULT_METHOD, METHOD_NAMES
+from parsrecon.methods.analytic_prior import AnalyticPrior
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.compressed_sensing import TotalVariation, Wavelet
+from parsrecon.methods.deep_prior import DeepPrior
 from parsrecon.methods.external import load_factory, load_saved_model
+from parsrecon.methods.iterative import Iterative
+from parsrecon.methods.least_squares import Landweber, Sense, Tikhonov
 from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
 from parsrecon.methods.network import Network
 from parsrecon.methods.pytorch import PyTorch
-from parsrecon.methods.sense import Sense
 from parsrecon.methods.zero_filled import ZeroFilled
 from parsrecon.networks.ridge import Ridge
 
-_SOLVERS = {solver.name: solver for solver in (Wavelet, TotalVariation, Sense)}
+_SOLVERS: dict[str, type[Iterative]] = {
+    solver.name: solver
+    for solver in (Wavelet, TotalVariation, Sense, Landweber, Tikhonov, DeepPrior, AnalyticPrior)
+}
 
 
 def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None) -> Reconstructor:
@@ -26,20 +32,14 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
 
     `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused.
     """
-    name, settings = _parse(str(spec))
+    name, texts = _parse(str(spec))
+    types = _SOLVERS[name].setting_types() if name in _SOLVERS else {}
+    settings = _typed(name, texts, types | {"max_gain": float})
     own_gain = settings.pop("max_gain", max_gain)
     method: Reconstructor
     if name in _SOLVERS:
-        known = [field.name for field in fields(_SOLVERS[name])]
-        _check_names(name, settings, known)
-        if settings.get("iterations", 0) % 1:
-            raise SettingError("iterations must be a whole number")
-        typed: dict[str, Any] = {
-            key: int(value) if key == "iterations" else value for key, value in settings.items()
-        }
-        method = _SOLVERS[name](**typed)
+        method = _SOLVERS[name](**settings)
     else:
-        _check_names(name, settings, ["max_gain"])
         method = ZeroFilled() if name == ZeroFilled.name else _load_model(name, own_gain)
     for limit in (own_gain, max_gain):
         _check_guarantee(name, method, limit)
@@ -70,19 +70,26 @@ def _load_model(name: str, max_gain: float | None) -> Reconstructor:
     return Network(model)
 
 
-def _parse(spec: str) -> tuple[str, dict[str, float]]:
-    settings: dict[str, float] = {}
+def _parse(spec: str) -> tuple[str, dict[str, str]]:
+    texts: dict[str, str] = {}
     # From the right, since a file's name may hold commas too.
     while not os.path.exists(spec) and (last := re.fullmatch(r"(.*),\s*([\w-]+)=([^,]*)", spec)):
         spec, key, value = last.groups()
+        texts.setdefault(key.replace("-", "_"), value.strip())
+    return spec, texts
+
+
+def _typed(method: str, texts: dict[str, str], types: dict[str, type]) -> dict[str, Any]:
+    settings = {}
+    for key, text in texts.items():
+        if key not in types:
+            offer = ", ".join(types).replace("_", "-")
+            raise SettingError(f"{method} has no setting {key!r}; it takes {offer}")
         try:
-            settings.setdefault(key.replace("-", "_"), float(value))
+            value = text if types[key] is str else float(text)
         except ValueError:
-            raise SettingError(f"the setting {key} needs a number, not {value!r}") from None
-    return spec, settings
-
-
-def _check_names(method: str, settings: dict[str, float], known: list[str]) -> None:
-    if unknown := sorted(settings.keys() - known):
-        offer = ", ".join(known).replace("_", "-")
-        raise SettingError(f"{method} has no setting {unknown[0]!r}; it takes {offer}")
+            raise SettingError(f"the setting {key} needs a number, not {text!r}") from None
+        if types[key] is int and float(value) % 1 != 0:
+            raise SettingError(f"{key} must be a whole number")
+        settings[key] = types[key](value)
+    return settings

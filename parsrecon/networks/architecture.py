@@ -10,7 +10,7 @@ import numpy as np
 from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.arrays import Array
 from parsrecon.core.certificate import Certificate, Scaling
-from parsrecon.core.errors import InputError
+from parsrecon.core.errors import InputError, SettingError
 from parsrecon.core.scaling import at_unit_scale
 from parsrecon.networks.spectra import LayerSpectrum
 
@@ -26,9 +26,31 @@ class Architecture(ABC):
     """Adam's rate, unless the user gives one."""
     is_faster_compiled: ClassVar[bool]
     """Whether XLA beats NumPy on a CPU."""
+    batch_size: ClassVar[int] = 1
+    """On a CPU, unless the user gives one."""
+    has_parseval_form: ClassVar[bool] = False
+    has_batch_norm: ClassVar[bool] = False
+    """If so, `cascade` takes `statistics`: see `UNet`."""
+    keeps_coils: ClassVar[bool] = False
+    """Its coil images hold all the measured samples, not just what the maps explain."""
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
     parseval: bool = False
     scaling: Scaling = "norm"
+
+    def __post_init__(self) -> None:
+        if self.parseval and not self.has_parseval_form:
+            raise SettingError(f"{self.name} has no Parseval form; ridge and deepmrinet have")
+
+    @classmethod
+    def from_shorthands(cls, sizes: dict[str, Any]) -> dict[str, Any]:
+        """`sizes`, with what `parsrecon train` takes in place of a field turned into that field."""
+        return sizes
+
+    @property
+    def patch_multiple(self) -> int:
+        """The sides of a training patch are multiples of this."""
+        return 1
 
     @property
     @abstractmethod
@@ -45,12 +67,13 @@ class Architecture(ABC):
     def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
         """K-space to coil images at a fixed intensity scale: the map that `gain_bound` is about."""
 
-    @abstractmethod
     def constrain(self, weights: Weights) -> Weights:
         """The weights to go on with after a training step."""
+        return weights
 
     @abstractmethod
-    def certificate(self, weights: Weights) -> Certificate: ...
+    def certificate(self, weights: Weights) -> Certificate | None:
+        """None if nothing is proved."""
 
     @abstractmethod
     def spectra(self, weights: Weights, acquisition: Acquisition) -> list[LayerSpectrum]:

@@ -17,17 +17,6 @@ from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.parseval import convex_skip, orthogonal, retract, sigmoid
 from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "thesis": {"lambdas": (0.2,)},
-    "original": {
-        "stages": 5,
-        "width": 64,
-        "kernel_sizes": (3,) * 5,
-        "leak": 0.0,
-        "final_tanh": False,
-    },
-}
-
 
 @dataclass(frozen=True)
 class DeepMRINet(Architecture):
@@ -36,6 +25,17 @@ class DeepMRINet(Architecture):
     name: ClassVar[str] = "deepmrinet"
     learning_rate: ClassVar[float] = 1e-3
     is_faster_compiled: ClassVar[bool] = True
+    has_parseval_form: ClassVar[bool] = True
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "thesis": {"lambdas": (0.2,)},
+        "original": {
+            "stages": 5,
+            "width": 64,
+            "kernel_sizes": (3,) * 5,
+            "leak": 0.0,
+            "final_tanh": False,
+        },
+    }
 
     stages: int = 4
     width: int = 32
@@ -57,6 +57,14 @@ class DeepMRINet(Architecture):
             raise SettingError(f"give one positive λ, or one for each of {self.stages} stages")
         if not (0 <= self.leak <= 1 and 0 < self.beta <= 0.5):
             raise SettingError("need 0 ≤ leak ≤ 1 and 0 < β ≤ 0.5")
+
+    @classmethod
+    def from_shorthands(cls, sizes: dict[str, Any]) -> dict[str, Any]:
+        sizes = dict(sizes)
+        kernels = sizes.get("kernel_sizes", cls.kernel_sizes)
+        depth, side = sizes.pop("depth", len(kernels)), sizes.pop("kernel_size", None)
+        sides = (side or (*kernels, 3)[min(at, len(kernels))] for at in range(min(depth, 101)))
+        return sizes | {"kernel_sizes": tuple(sides)}
 
     @property
     def data_steps(self) -> list[float]:

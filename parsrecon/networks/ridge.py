@@ -1,8 +1,7 @@
 """The certified cascade. Each stage is a ridge denoiser followed by a data step.
 
-The denoiser is D(x) = x - V*(s · clip(V x)): V is a Parseval frame of learned filters, `clip`
-limits each complex response to a threshold, and each filter has a strength s. With 0 ≤ s ≤ 2, D
-is non-expansive, so K stages have a gain of at most √(K + 1).
+The denoiser is a gradient step on a `RidgePenalty`. With strengths from 0 to 2 it is
+non-expansive, so K stages have a gain of at most √(K + 1).
 
 A small controller sets the filters, thresholds and strengths of each stage from its place in the
 cascade and from the mask. That is how one set of weights serves every K and every mask.
@@ -15,13 +14,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, from_channels, ops_for, times, to_channels
+from parsrecon.core.arrays import Array, ops_for, times
 from parsrecon.core.certificate import Certificate, cascade_bound
-from parsrecon.core.errors import InputError, SettingError
+from parsrecon.core.errors import SettingError
 from parsrecon.core.fourier import ifft2c, uncentre
 from parsrecon.networks.architecture import Architecture, Weights
-from parsrecon.networks.frames import cosine_basis, whitening
+from parsrecon.networks.frames import cosine_basis
 from parsrecon.networks.mask_features import FEATURE_COUNT, mask_features
+from parsrecon.networks.ridge_penalty import RidgePenalty, check_size, hold_size
 from parsrecon.networks.spectra import LayerSpectrum
 
 LOWEST_GAIN, DEFAULT_GAIN, HIGHEST_GAIN = 1.5, 4.0, 10.0
@@ -46,9 +46,7 @@ class Stages(NamedTuple):
 
 
 class _StageSettings(NamedTuple):
-    filters: Array
-    thresholds: Array
-    strengths: Array
+    penalty: RidgePenalty
     data_step: Array
     carry: Array
     """From -1 to 1: what is kept of the coil images' part that the maps cannot explain."""
@@ -59,6 +57,8 @@ class Ridge(Architecture):
     name: ClassVar[str] = "ridge"
     learning_rate: ClassVar[float] = 6e-3
     is_faster_compiled: ClassVar[bool] = False
+    has_parseval_form: ClassVar[bool] = True
+    keeps_coils: ClassVar[bool] = True
 
     max_gain: float = DEFAULT_GAIN
     """Sets the number of stages. It is a bound only with `parseval`."""
@@ -80,6 +80,15 @@ class Ridge(Architecture):
             raise SettingError("ridge takes 1 to 128 filters of size 3 to 9")
         if not (1 <= self.banks <= 32 and 1 <= self.hidden <= 1024):
             raise SettingError("ridge takes 1 to 32 banks and 1 to 1024 hidden units")
+
+    @classmethod
+    def from_shorthands(cls, sizes: dict[str, Any]) -> dict[str, Any]:
+        sizes = dict(sizes)
+        if "stages" in sizes:
+            if "max_gain" in sizes or not 2 <= sizes["stages"] <= 99:
+                raise SettingError("ridge takes 2 to 99 stages or a maximum gain, which sets them")
+            sizes["max_gain"] = math.sqrt(sizes.pop("stages") + 1)
+        return sizes
 
     @property
     def work(self) -> float:
@@ -124,19 +133,11 @@ class Ridge(Architecture):
         return self.constrain({name: value.astype(np.float32) for name, value in weights.items()})
 
     def constrain(self, weights: Weights) -> Weights:
-        # Whitening cancels the filters' size, but its floor is safe only while they stay small.
-        kernel = weights["filters.kernel"]
-        ops = ops_for(kernel)
-        return weights | {"filters.kernel": kernel * ops.sqrt(self.width / ops.sum(kernel**2))}
+        return weights | {"filters.kernel": hold_size(weights["filters.kernel"])}
 
     def check(self, weights: Weights) -> None:
         super().check(weights)
-        size, limit = np.linalg.norm(weights["filters.kernel"].astype(float)), math.sqrt(self.width)
-        if size > 1.0001 * limit:
-            raise InputError(
-                f"the filters have norm {size:.4g}, past the limit of {limit:.4g} that the proof "
-                "needs; the model was changed after training"
-            )
+        check_size(weights["filters.kernel"])
 
     def cascade(
         self,
@@ -156,10 +157,10 @@ class Ridge(Architecture):
             weights, measured = constants
             settings = self._settings(weights, features, stages, index)
             if acquisition.maps is None:
-                spectra = self._denoise(spectra[:, 0], settings)[:, None]
+                spectra = spectra - settings.penalty.gradient(spectra[:, 0])[:, None]
             else:
                 spectrum = ops.fft2(acquisition.combine(ops.ifft2(spectra)))
-                change = self._denoise(spectrum, settings) - times(spectrum, settings.carry)
+                change = times(spectrum, 1 - settings.carry) - settings.penalty.gradient(spectrum)
                 seen = ops.fft2(acquisition.expand(ops.ifft2(change)))
                 spectra = times(spectra, settings.carry[:, None]) + seen
             return spectra + times(measured - spectra, mask * settings.data_step)
@@ -167,22 +168,6 @@ class Ridge(Architecture):
         measured = times(ops.fft2(ifft2c(kspace)), mask)
         spectra = ops.iterate(stage, measured, (weights, measured), stages.number, limit)
         return ops.ifft2(spectra)
-
-    def _denoise(self, spectrum: Array, settings: _StageSettings) -> Array:
-        ops = ops_for(spectrum)
-        analysis = (settings.filters / settings.thresholds[..., None])[:, None]
-        synthesis = settings.filters * (settings.thresholds * settings.strengths)[..., None]
-        synthesis = ops.transpose(synthesis, (0, 2, 1))[:, None]
-
-        def clipped(patches: Array) -> Array:
-            responses = analysis @ patches
-            real, imag = ops.unstack(responses * responses, axis=1)
-            return synthesis @ (responses * ops.rsqrt(ops.maximum(real + imag, 1.0))[:, None])
-
-        whiten = whitening(settings.filters, spectrum.shape[-2:])
-        channels = to_channels(ops.ifft2(times(spectrum, whiten)), 1)
-        removed = from_channels(ops.map_patches(clipped, channels, self.kernel_size), 1)
-        return spectrum - times(ops.fft2(removed), whiten)
 
     def _settings(
         self, weights: Weights, features: tuple[Array, Array], stages: Stages, index: Array
@@ -214,13 +199,12 @@ class Ridge(Architecture):
             flipped - basis, hidden
         )
         blend = ops.tanh(head("blend")) @ ops.reshape(weights["filters.kernel"], (self.banks, -1))
-        return _StageSettings(
+        penalty = RidgePenalty(
             filters=ops.reshape(blend, (-1, self.width, size * size)) @ basis,
             thresholds=ops.exp(6 * ops.tanh(head("threshold") / 3) - 4.4 - 1.5 * progress),
             strengths=share * self._strength(head("strength")),
-            data_step=_data_step(share),
-            carry=ops.tanh(2 * head("carry"))[..., None],
         )
+        return _StageSettings(penalty, _data_step(share), ops.tanh(2 * head("carry"))[..., None])
 
     def _strength(self, raw: Array) -> Array:
         """Rises with `raw`. Keeping it from 0 to 2 is the whole of the Parseval constraint."""
@@ -242,22 +226,12 @@ class Ridge(Architecture):
     def spectra(self, weights: Weights, acquisition: Acquisition) -> list[LayerSpectrum]:
         """Of each stage's W = √|s| V, whose norm may reach √2."""
         stages, features = Stages.within(self.max_gain), mask_features(acquisition)
-        grid, layers = (32, 32), []
-        for index in range(stages.number):
-            settings = self._settings(weights, features, stages, index)
-            filters, strengths = settings.filters.astype(np.float64), np.abs(settings.strengths[0])
-            weighted = np.sqrt(strengths)[:, None] * filters[0]
-            kernels = weighted.reshape(self.width, self.kernel_size, self.kernel_size)
-            values = np.linalg.norm(np.fft.fft2(kernels, grid), axis=0) * whitening(filters, grid)
-            layers.append(
-                LayerSpectrum(
-                    f"stage{index + 1}",
-                    math.sqrt(strengths.max()),
-                    np.sort(values, axis=None)[::-1],
-                    np.linalg.svd(weighted, compute_uv=False),
-                )
+        return [
+            self._settings(weights, features, stages, index).penalty.layer_spectrum(
+                f"stage{index + 1}"
             )
-        return layers
+            for index in range(stages.number)
+        ]
 
 
 def _data_step(share: Array) -> Array:

@@ -54,6 +54,10 @@ def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
     ]
 
 
+def _gain(found: "Finding") -> str:
+    return number(found.gain) + " (approx. gradient)" * found.approximate_gradient
+
+
 def finding_rows(findings: Sequence["Finding"]) -> Rows:
     """The thesis's Table 6.1, with random noise and the proved bound beside it."""
     return [
@@ -62,7 +66,7 @@ def finding_rows(findings: Sequence["Finding"]) -> Rows:
             "budget": percent(found.budget),
             "k-space\nchange": number(found.perturbation_norm, ".3g"),
             "image\nchange": number(found.gain * found.perturbation_norm, ".3g"),
-            "gain\nfound": number(found.gain),
+            "gain\nfound": _gain(found),
             "gain of\nnoise": number(found.noise_gain),
             "proved\nbound": bound(found.scan_gain_bound),
             "PSNR\nclean": number(found.psnr_clean),
@@ -77,7 +81,7 @@ def audit_rows(audits: Sequence["Audit"]) -> Rows:
         {
             "method": audit.worst.method,
             "PSNR": number(audit.worst.psnr_clean),
-            "gain\nfound": number(audit.worst.gain),
+            "gain\nfound": _gain(audit.worst),
             "proved\nbound": bound(audit.worst.scan_gain_bound),
             "local\ngain": number(audit.local.spectrum.singular_values[0]),
             "noise\nlevel" if audit.g_factor is None else "g-factor": number(

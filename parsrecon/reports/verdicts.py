@@ -28,6 +28,8 @@ def _stability(audit: Audit) -> str:
         f"The worst error found grew {audit.worst.gain:.1f} times.",
         audit.worst.scan_gain_bound,
     )
+    if audit.worst.approximate_gradient:
+        found += " The search had only an approximate gradient."
     if limit is None:
         return f"{found} No limit is proved, so a worse one may exist."
     return f"{found} It is proved that none of its size grows more than {bound(limit)} times."

@@ -64,6 +64,8 @@ class Finding:
     noise_gain: float
     """The mean gain of random noise of the same size."""
     gradient_steps: int
+    approximate_gradient: bool
+    """If so, the search may have fallen well short. `gain` is a true measurement even then."""
     gain_bound: float | None
     scan_gain_bound: float | None
     """The bound to compare `gain` with."""
@@ -162,6 +164,7 @@ class Attacker:
             gain=gain,
             noise_gain=float(np.mean(noise_gains)),
             gradient_steps=steps,
+            approximate_gradient=self.method.has_approximate_gradient,
             gain_bound=self.method.gain_bound,
             scan_gain_bound=proof.scan_gain_bound(*at_scan) if proof else None,
             bound_assumes=proof.assumptions(measured.acquisition) if proof else [],

@@ -38,7 +38,7 @@ def local_spectrum(
     probe: Probe, start: np.ndarray, steps: int = 8, count: int = 3
 ) -> LocalSpectrum:
     """The Jacobian's singular values within the Krylov space of `start` (Lanczos's method)."""
-    budget = _FLOAT32_STEPS[0] if probe.method.is_external else _FLOAT64_STEP
+    budget = _FLOAT32_STEPS[0] if probe.method.is_single_precision else _FLOAT64_STEP
     basis, images = [unit(start.astype(complex))], list[np.ndarray]()
     while True:
         images.append(_push(probe, basis[-1], budget))

@@ -8,7 +8,7 @@ import numpy as np
 
 from parsrecon.core.acquisition import Acquisition, root_sum_of_squares
 from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
-from parsrecon.core.arrays.runtime import compiled, on_device, tensorflow
+from parsrecon.core.arrays.runtime import compiled, on_device, single_precision, tensorflow
 from parsrecon.core.errors import InputError
 from parsrecon.core.measurement import Measurement
 from parsrecon.core.synthetic import relative_noise
@@ -56,16 +56,9 @@ class Differentiator:
         self, kspace: np.ndarray, acquisition: Acquisition, goal: Goal, scale: float
     ) -> tuple[float, np.ndarray]:
         """The goal's distance, and the gradient of half its square, both over `scale`."""
-
-        def single(array: Array) -> Any:
-            dtype = np.complex64 if np.iscomplexobj(array) else np.float32
-            return None if array is None else tensorflow().constant(np.asarray(array, dtype))
-
         with on_device(self._device):
-            arguments = (kspace, acquisition, goal, np.asarray(scale))
-            half_square, gradient = self._function(
-                *tensorflow().nest.map_structure(single, arguments)
-            )
+            arguments = single_precision((kspace, acquisition, goal, scale))
+            half_square, gradient = self._function(*arguments)
         if not np.isfinite(gradient).all():
             raise InputError(
                 f"the gradient of {self.method} is not finite here, so it cannot be attacked"

@@ -1,12 +1,12 @@
 """Searches for the perturbation of k-space that changes the image most."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from parsrecon.core.errors import InputError, SettingError
+from parsrecon.core.solvers import adam
 from parsrecon.robustness.probe import Probe, unit
 
 OnStep = Callable[[], None]
@@ -95,13 +95,8 @@ class ThesisSearch:
                 mean = self.momentum * mean + self.step_size * gradient
                 change = change + mean
             else:
-                mean += (1 - self.momentum) * (gradient - mean)
-                variance += (1 - self.variance_decay) * (gradient**2 - variance)
-                rate = (
-                    self.step_size
-                    * math.sqrt(1 - self.variance_decay**step)
-                    / (1 - self.momentum**step)
-                )
-                change = change + rate * mean / (np.sqrt(variance) + 1e-8)
+                decays = (self.momentum, self.variance_decay)
+                direction, (mean, variance) = adam(gradient, (mean, variance), step, decays)
+                change = change + self.step_size * direction
             on_step()
         return peak * operator.forward(change + 0j)

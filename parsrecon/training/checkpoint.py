@@ -1,5 +1,6 @@
 """All that a training run needs to go on after it was stopped."""
 
+import csv
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.core.errors import InputError, SettingError
+from parsrecon.io.atomic import replacing
 from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.networks.architecture import Weights
 
@@ -19,18 +21,29 @@ class Progress:
     """Of the whole run."""
     loss: float | None = None
     """A running mean."""
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
     """At each validation: `step`, `seconds`, `loss` and `val_psnr`."""
 
     @property
     def best_psnr(self) -> float | None:
         return max((row["val_psnr"] for row in self.history), default=None)
 
+    def record(self, val_psnr: float) -> None:
+        row = {"step": self.steps, "seconds": round(self.seconds, 1), "loss": self.loss}
+        self.history.append(row | {"val_psnr": val_psnr})
+
+    def write_history(self, path: Path) -> None:
+        with replacing(path) as partial, partial.open("w", newline="") as stream:
+            table = csv.DictWriter(stream, list(self.history[0]))
+            table.writeheader()
+            table.writerows(self.history)
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     weights: Weights
     optimizer: list[np.ndarray]
+    """Its memory, then any discriminator's weights."""
     progress: Progress
     recipe: dict[str, Any]
     """The settings that a resumed run must share."""
@@ -62,3 +75,7 @@ class Checkpoint:
 
 def checkpoint_path(output: Path) -> Path:
     return output.with_name(f"{output.stem}.checkpoint.h5")
+
+
+def history_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.history.csv")

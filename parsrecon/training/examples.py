@@ -44,6 +44,8 @@ class Batch(NamedTuple):
     acquisition: Acquisition
     target: np.ndarray
     """Coil images."""
+    directions: np.ndarray
+    """Two draws of noise on the sampled points, (batch, 2, coil, row, column), for defences."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ class Sampling:
         kinds, shares = zip(*_KIND_SHARES.items(), strict=True)
         return self.mask or MaskSettings(str(rng.choice(kinds, p=shares)))
 
-    def draw_mask(self, kind: MaskSettings, rng: np.random.Generator) -> np.ndarray:
+    def draw_mask(
+        self, kind: MaskSettings, shape: tuple[int, int], rng: np.random.Generator
+    ) -> np.ndarray:
         # A centre that the user fixed must fit within the rate.
         lowest = (kind.center_fraction or 0) ** (1 if kind.is_lines else 2)
         settings = replace(
@@ -84,30 +88,39 @@ class Sampling:
                 spread=rng.uniform(0.12, 0.26),
             )
         # Examples are rotated at random, so columns stand for rows too.
-        return replace(settings, phase_axis=1).draw(STRIP if kind.is_lines else SQUARE, rng)
+        return replace(settings, phase_axis=1).draw(shape, rng)
 
 
 def draw_batch(
-    slices: Sequence[TrainingSlice], sampling: Sampling, size: int, rng: np.random.Generator
+    slices: Sequence[TrainingSlice],
+    sampling: Sampling,
+    seed: Sequence[int],
+    places: range,
+    multiple: int = 1,
 ) -> Batch:
-    kind = sampling.draw_kind(rng)
-    masks = np.stack([sampling.draw_mask(kind, rng) for _ in range(size)])[:, None].astype(
-        np.float32
-    )
-    images = np.stack([_draw_patch(slices, masks.shape[2:], rng) for _ in range(size)])
-    coil_images, maps, noisy_share = images[:, None], None, 0.5
-    if rng.random() < sampling.coil_share:
-        true_maps, maps = map(
-            np.stack, zip(*(_draw_maps(image, rng) for image in images), strict=True)
-        )
+    """The examples at `places` in the batch that `seed` stands for.
+
+    Each has its own stream, so a batch is the same however it is shared out. Its sides are
+    multiples of `multiple`.
+    """
+    rng = np.random.default_rng(seed)
+    kind, has_coils = sampling.draw_kind(rng), rng.random() < sampling.coil_share
+    rows, columns = (side + -side % multiple for side in (STRIP if kind.is_lines else SQUARE))
+    streams = [np.random.default_rng([*seed, 1, place]) for place in places]
+    masks = np.stack([sampling.draw_mask(kind, (rows, columns), rng) for rng in streams])
+    masks = masks[:, None].astype(np.float32)
+    images = [_draw_patch(slices, (rows, columns), rng) for rng in streams]
+    coil_images, maps, noisy_share = np.stack(images)[:, None], None, 0.5
+    if has_coils:
+        true_maps, maps = map(np.stack, zip(*map(_draw_maps, images, streams), strict=True))
         coil_images, noisy_share = coil_images * true_maps, 0.9
+    noise = np.stack([complex_noise((3, *coil_images.shape[1:]), rng) for rng in streams])
+    levels = np.array([rng.random() * (rng.random() < noisy_share) for rng in streams], np.float32)
+    levels *= sampling.noise / math.sqrt(coil_images.shape[1])
     # A real reference is as noisy as its data, so the noise goes into the target too.
-    levels = (
-        sampling.noise * rng.random((size, 1, 1, 1), np.float32) / math.sqrt(coil_images.shape[1])
-    )
-    levels *= rng.random(levels.shape) < noisy_share
-    coil_images = coil_images + levels * complex_noise(coil_images.shape, rng)
-    return Batch(fft2c(coil_images) * masks, Acquisition(masks, maps), coil_images)
+    coil_images = coil_images + levels[:, None, None, None] * noise[:, 0]
+    kspace, directions = fft2c(coil_images) * masks, noise[:, 1:] * masks[:, None]
+    return Batch(kspace, Acquisition(masks, maps), coil_images, directions)
 
 
 def _draw_maps(image: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,36 +1,31 @@
 """The training loop: its limits, schedule, validation, and the files that it keeps."""
 
-import csv
 import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from parsrecon.core.arrays.runtime import on_device
-from parsrecon.core.errors import InputError, ParsreconError, SettingError
-from parsrecon.core.metrics import score
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import in_parallel
-from parsrecon.core.undersampling import undersample
-from parsrecon.io.atomic import replacing
+from parsrecon.core.errors import ParsreconError, SettingError
 from parsrecon.methods.model_file import describe_architecture, load_model, save_model
-from parsrecon.methods.network import Network
-from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Architecture, Model
-from parsrecon.networks.ridge import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN, Ridge, Stages
-from parsrecon.training.checkpoint import Checkpoint, Progress, checkpoint_path
+from parsrecon.networks.ridge import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN, Stages
+from parsrecon.training.checkpoint import Checkpoint, Progress, checkpoint_path, history_path
 from parsrecon.training.dataset import TrainingSlice
-from parsrecon.training.examples import SQUARE, Sampling, draw_batch
-from parsrecon.training.step import OPTIMIZERS, Learner
+from parsrecon.training.examples import SQUARE, draw_batch
+from parsrecon.training.settings import TrainSettings
+from parsrecon.training.step import Learner
+from parsrecon.training.team import Team, TeamError
+from parsrecon.training.validation import Validation
 
 DEFAULT_MINUTES = 10
 _PATIENCE = 5
-_VALIDATION_SLICES = 6
+_GPU_BATCH_SIZE = 16
 _VALIDATIONS, _FEWEST_STEPS_APART, _MOST_STEPS_APART = 12, 100, 2000
 _CHECKPOINT_SECONDS = 30
 _WARM_UP_STEPS = 30
@@ -41,42 +36,12 @@ class DivergedError(ParsreconError):
 
 
 @dataclass(frozen=True)
-class TrainSettings:
-    """Training ends at the first of its limits; with none, when validation stalls."""
-
-    steps: int | None = None
-    epochs: float | None = None
-    """An epoch draws as many pixels in patches as the training set has."""
-    minutes: float | None = None
-    batch_size: int = 1
-    optimizer: str = "adam"
-    learning_rate: float | None = None
-    """None: the architecture's own."""
-    sampling: Sampling = field(default_factory=Sampling)
-    dial: bool = False
-    """Train a ridge cascade for every maximum gain, not just its own."""
-    seed: int = 0
-    device: str = "auto"
-
-    def __post_init__(self) -> None:
-        sizes = (self.steps, self.epochs, self.minutes, self.batch_size, self.learning_rate)
-        if not all(size is None or 0 < size < math.inf for size in sizes):
-            raise SettingError("the limits, the batch size and the learning rate must be positive")
-        if self.optimizer not in OPTIMIZERS:
-            raise SettingError(f"the optimizer is one of {', '.join(OPTIMIZERS)}")
-
-
-@dataclass(frozen=True)
 class TrainResult:
     model: Model
-    """The best on the validation set."""
+    """The best on the validation set. Workers other than the chief have the last."""
     steps: int
     val_psnr: float
     history: list[dict[str, float]]
-
-
-def history_path(output: Path) -> Path:
-    return output.with_name(f"{output.stem}.history.csv")
 
 
 def fit(
@@ -88,13 +53,15 @@ def fit(
     resume: bool = False,
     on_step: Callable[[Progress], None] = lambda _: None,
 ) -> TrainResult:
-    """Train, keeping the best model in `output`, with its history and a checkpoint beside it."""
+    """Train, keeping the best model in `output`, with its history and a checkpoint beside it.
+
+    With several workers, each makes this call with the same arguments, and only the chief writes.
+    """
     run = _Run(start, training, validation, output, settings, resume)
     with on_device(settings.device):
         run.train(on_step)
-    checkpoint_path(output).unlink(missing_ok=True)
-    best = load_model(output)
-    return TrainResult(best, run.progress.steps, best.training["val_psnr"], run.progress.history)
+    best = load_model(output) if run.team.is_chief else run.model()
+    return TrainResult(best, run.progress.steps, run.progress.best_psnr or 0, run.progress.history)
 
 
 class _Run:
@@ -110,11 +77,14 @@ class _Run:
         self.is_fine_tuning = isinstance(start, Model)
         if not isinstance(start, Model):
             start = Model(start, start.initial_weights(np.random.default_rng(settings.seed)))
-        self.architecture, self.weights = start.architecture, start.weights
-        if settings.dial and not isinstance(self.architecture, Ridge):
-            raise SettingError("only the ridge architecture has a dial")
-        self.training, self.output, self.settings = training, output, settings
-        self.validation = _validation_scans(validation, settings.sampling)
+        self.architecture, self.training, self.output = start.architecture, training, output
+        settings.check_against(start.architecture)
+        self.validation = Validation(validation, settings.sampling)
+        saved = Checkpoint.load(checkpoint_path(output)) if resume else None
+        self.team = Team(settings.device)
+        resumed_size = saved.recipe["batch_size"] if saved else None
+        self.batch_size = self._batch_size(settings.batch_size or resumed_size)
+        self.settings = settings = replace(settings, batch_size=self.batch_size)
         self.learning_rate = settings.learning_rate or self.architecture.learning_rate * (
             0.2 if self.is_fine_tuning else 1
         )
@@ -126,70 +96,90 @@ class _Run:
 
         recipe = {"architecture": describe_architecture(self.architecture), **asdict(settings)}
         recipe |= {"training_set": len(training), "validation_set": len(validation)}
+        # A model records no paths.
+        recipe["vgg"] = bool(settings.vgg)
         for changeable in ("steps", "epochs", "minutes", "device"):
             del recipe[changeable]
         self.recipe: dict[str, Any] = json.loads(json.dumps(recipe))
-        self.progress, self.optimizer_state = Progress(), list[np.ndarray]()
-        if resume:
-            saved = Checkpoint.load(checkpoint_path(output))
+        if saved:
             saved.check_recipe(self.recipe)
-            self.weights, self.optimizer_state, self.progress = (
-                saved.weights,
-                saved.optimizer,
-                saved.progress,
+            start = Model(self.architecture, saved.weights)
+        self.progress = saved.progress if saved else Progress()
+        with on_device(settings.device):
+            self.learner = Learner(start, settings, self.team)
+        if saved:
+            self.learner.restore(saved.optimizer)
+
+    def _batch_size(self, given: int | None) -> int:
+        each = _GPU_BATCH_SIZE if self.team.has_gpus else self.architecture.batch_size
+        if given and given % self.team.size:
+            raise SettingError(
+                f"a batch of {given} cannot be shared among {self.team.size} devices"
             )
+        return given or each * self.team.size
 
     def _epoch_steps(self) -> float:
         if not self.settings.epochs:
             return math.inf
         patches = len(self.training) * self.training[0].load().size / math.prod(SQUARE)
-        return math.ceil(self.settings.epochs * patches / self.settings.batch_size)
+        return math.ceil(self.settings.epochs * patches / self.batch_size)
 
     def train(self, on_step: Callable[[Progress], None]) -> None:
-        progress, started = self.progress, time.monotonic() - self.progress.seconds
-        learner = Learner(Model(self.architecture, self.weights), self.settings.optimizer)
-        if self.optimizer_state:
-            learner.restore_optimizer(self.optimizer_state)
+        progress = self.progress
+        # This also holds the chief back from writing until every worker has read the checkpoint.
+        if self.team.from_chief(progress.steps) != progress.steps:
+            raise SettingError("this worker's checkpoint is not the chief's; use a shared folder")
+        started = time.monotonic() - progress.seconds
         if self.is_fine_tuning and not progress.history:
             # The starting model is the one to beat.
-            self._validate(learner)
-        self._save_checkpoint(learner)
+            self._validate()
+        self._save_checkpoint()
         try:
-            self._loop(learner, started, on_step)
-        except KeyboardInterrupt:
-            self._save_checkpoint(learner)
+            self._loop(started, on_step)
+        except (KeyboardInterrupt, TeamError):
+            self._save_checkpoint()
             raise
+        if self.team.is_chief:
+            checkpoint_path(self.output).unlink(missing_ok=True)
 
-    def _loop(self, learner: Learner, started: float, on_step: Callable[[Progress], None]) -> None:
+    def _loop(self, started: float, on_step: Callable[[Progress], None]) -> None:
         progress, saved_at = self.progress, self.progress.seconds
         while self._fraction() < 1 and not self._has_stalled():
-            self._step(learner)
-            progress.seconds = time.monotonic() - started
+            self._step()
+            progress.seconds = self.team.from_chief(time.monotonic() - started)
             progress.fraction = self._fraction()
             is_due = self._is_validation_due()
             if is_due:
-                self._validate(learner)
+                self._validate()
             if is_due or progress.seconds > saved_at + _CHECKPOINT_SECONDS:
-                self._save_checkpoint(learner)
+                self._save_checkpoint()
                 saved_at = progress.seconds
             on_step(progress)
         if not progress.history or progress.history[-1]["step"] < progress.steps:
-            self._validate(learner)
+            self._validate()
 
     def _fraction(self, steps: float | None = None, seconds: float | None = None) -> float:
         steps = self.progress.steps if steps is None else steps
         seconds = self.progress.seconds if seconds is None else seconds
         return max(steps / self.step_limit, seconds / self.second_limit)
 
-    def _step(self, learner: Learner) -> None:
+    def _step(self) -> None:
         progress, settings = self.progress, self.settings
-        # Each step has its own stream, so a resumed run draws what an unbroken one would.
-        rng = np.random.default_rng([settings.seed, progress.steps])
-        batch = draw_batch(self.training, settings.sampling, settings.batch_size, rng)
+        # Each step has its own streams, so a resumed run draws what an unbroken one would.
+        seed, each = (settings.seed, progress.steps), self.batch_size // self.team.size
+        batches = [
+            draw_batch(
+                self.training,
+                settings.sampling,
+                seed,
+                range(place * each, (place + 1) * each),
+                self.architecture.patch_multiple,
+            )
+            for place in self.team.places
+        ]
         warmth = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
-        loss = learner.step(
-            batch, self.learning_rate * warmth, _draw_stages(rng) if settings.dial else None
-        )
+        stages = _draw_stages(np.random.default_rng([*seed, 2])) if settings.dial else None
+        loss = self.learner.step(batches, self.learning_rate * warmth, stages)
         if not math.isfinite(loss):
             raise self._diverged()
         progress.steps += 1
@@ -209,8 +199,8 @@ class _Run:
         earlier, recent = scores[:-_PATIENCE], scores[-_PATIENCE:]
         return not self.has_limit and bool(earlier) and max(recent) < max(earlier) + 0.01
 
-    def _model(self, learner: Learner) -> Model:
-        weights = learner.weights
+    def model(self) -> Model:
+        weights = self.learner.weights
         if not all(np.isfinite(value).all() for value in weights.values()):
             raise self._diverged()
         return Model(self.architecture, weights)
@@ -225,42 +215,23 @@ class _Run:
             f"training met NaN at step {self.progress.steps + 1}; {kept}. Lower --learning-rate"
         )
 
-    def _validate(self, learner: Learner) -> None:
-        model, progress = self._model(learner), self.progress
-        runner = Runner(Network(model), "numpy")
-
-        def psnr(index: int) -> float:
-            scan = self.validation[index]
-            return min(100.0, score(runner.images(scan), np.asarray(scan.reference)).psnr)
-
-        try:
-            mean = float(np.mean(list(in_parallel(psnr, len(self.validation)))))
-        except InputError as error:
-            raise self._diverged() from error
-        if progress.best_psnr is None or mean > progress.best_psnr:
-            model.training.update(self.recipe, steps=progress.steps, val_psnr=mean)
+    def _validate(self) -> None:
+        model, progress, is_chief = self.model(), self.progress, self.team.is_chief
+        psnr = self.team.from_chief(self.validation.psnr(model) if is_chief else 0)
+        if math.isnan(psnr):
+            raise self._diverged()
+        if is_chief and (progress.best_psnr is None or psnr > progress.best_psnr):
+            model.training.update(self.recipe, steps=progress.steps, val_psnr=psnr)
             del model.training["architecture"]
             save_model(self.output, model)
-        row = {
-            "step": progress.steps,
-            "seconds": round(progress.seconds, 1),
-            "loss": progress.loss,
-            "val_psnr": mean,
-        }
-        progress.history.append(row)  # type: ignore[arg-type]
-        with (
-            replacing(history_path(self.output)) as partial,
-            partial.open("w", newline="") as stream,
-        ):
-            table = csv.DictWriter(stream, list(row))
-            table.writeheader()
-            table.writerows(progress.history)
+        progress.record(psnr)
+        if is_chief:
+            progress.write_history(history_path(self.output))
 
-    def _save_checkpoint(self, learner: Learner) -> None:
-        state = Checkpoint(
-            self._model(learner).weights, learner.optimizer_state, self.progress, self.recipe
-        )
-        state.save(checkpoint_path(self.output))
+    def _save_checkpoint(self) -> None:
+        if self.team.is_chief:
+            state = Checkpoint(self.model().weights, self.learner.state, self.progress, self.recipe)
+            state.save(checkpoint_path(self.output))
 
 
 def _draw_stages(rng: np.random.Generator) -> Stages:
@@ -270,18 +241,3 @@ def _draw_stages(rng: np.random.Generator) -> Stages:
     stages = Stages.within(float(np.clip(np.exp(log_gain), LOWEST_GAIN, HIGHEST_GAIN)))
     # Round gains, which users choose most, have no soft first stage.
     return stages if rng.random() < 0.4 else Stages(stages.number, 1.0)
-
-
-def _validation_scans(slices: Sequence[TrainingSlice], sampling: Sampling) -> list[Scan]:
-    """A few whole slices from across the set, under masks that stay the same all run."""
-    count = min(len(slices), _VALIDATION_SLICES)
-    images = [slices[int((at + 0.5) * len(slices) / count)].load() for at in range(count)]
-    scans = [
-        undersample(Scan.of_images(image[None]), mask, phase=True, seed=seed)
-        for seed, image in enumerate(images)
-        for mask in sampling.validation_masks()
-        if image.any()
-    ]
-    if not scans:
-        raise InputError("the validation slices are blank; give others with --val")
-    return scans

@@ -60,3 +60,9 @@ def norm(values: Array) -> Array:
     unit = ops.stop_gradient(peak(values))
     squares = squared_modulus(times(values, 1 / unit))
     return unit * ops.sqrt(ops.sum(squares, tuple(range(1, len(values.shape))), keepdims=True))
+
+
+def clip(values: Array, squares: Array, limit: Array) -> Array:
+    """Project `values`, whose squared moduli are `squares`, on the ball of radius `limit`."""
+    ops = ops_for(values)
+    return times(values, limit * ops.rsqrt(ops.maximum(squares, limit * limit)))

@@ -69,23 +69,50 @@ def ifft2(array: np.ndarray) -> np.ndarray:
 
 
 def iterate(
-    step: Callable[[Any, Any, Any], Any], state: Any, constants: Any, count: Any, limit: int
+    step: Callable[[Any, Any, Any], Any],
+    state: Any,
+    constants: Any,
+    count: Any,
+    limit: int,
+    is_done: Callable[[Any], Any] = lambda _: False,
 ) -> Any:
-    """Run `state = step(index, state, constants)` for `count` indices, at most `limit`.
+    """Run `state = step(index, state, constants)` for `count` indices, or until `is_done(state)`.
 
-    Gradients reach `state` and `constants`, and nothing else that `step` refers to.
+    `count` may be an array, and is at most `limit`. Gradients reach `state` and `constants`, and
+    nothing else that `step` refers to.
     """
     for index in range(int(count)):
         state = step(index, state, constants)
+        if is_done(state):
+            break
     return state
 
 
-def conv2d(images: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    """Correlate (batch, row, column, in) with (size, size, in, out), padding with zeros."""
-    size, (batch, rows, columns, _) = len(kernel), images.shape
-    margin = (size // 2, size // 2)
-    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)))
-    patches = np.moveaxis(sliding_window_view(padded, (size, size), (1, 2)), 3, -1)
+def linear(
+    apply: Callable[[np.ndarray], np.ndarray],
+    adjoint: Callable[[np.ndarray], np.ndarray],
+    array: np.ndarray,
+    shape: tuple[int, ...],
+) -> np.ndarray:
+    """A linear map that is given as NumPy code. XLA cannot compile it."""
+    return apply(array.ravel()).astype(array.dtype).reshape(shape)
+
+
+def pad(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
+    """Put zeros before and after the rows and columns of (batch, row, column, channel)."""
+    return np.pad(images, ((0, 0), rows, columns, (0, 0)))
+
+
+def conv2d(images: np.ndarray, kernel: np.ndarray, padded: bool = True) -> np.ndarray:
+    """Correlate (batch, row, column, in) with (size, size, in, out), in the kernel's precision.
+
+    If `padded`, zeros around the images keep their size.
+    """
+    size = len(kernel)
+    if padded:
+        images = pad(images, (size // 2, size // 2), (size // 2, size // 2))
+    patches = np.moveaxis(sliding_window_view(images, (size, size), (1, 2)), 3, -1)
+    batch, rows, columns = patches.shape[:3]
     matrix = kernel.reshape(-1, kernel.shape[-1])
     result = np.empty((batch, rows, columns, matrix.shape[1]), images.dtype)
     height = 1 + _TILE_BYTES // (columns * len(matrix) * images.itemsize)

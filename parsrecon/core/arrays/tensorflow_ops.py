@@ -55,7 +55,12 @@ def ifft2(array: Array) -> Array:
 
 
 def iterate(
-    step: Callable[[Any, Any, Any], Any], state: Any, constants: Any, count: Any, limit: int
+    step: Callable[[Any, Any, Any], Any],
+    state: Any,
+    constants: Any,
+    count: Any,
+    limit: int,
+    is_done: Callable[[Any], Any] = lambda _: False,
 ) -> Any:
     # The backward pass keeps only the states and runs each step again, so its memory does not
     # grow with the work inside a step. One compilation serves every count up to the limit.
@@ -68,8 +73,11 @@ def iterate(
         empty = tf.nest.map_structure(
             lambda part: tf.TensorArray(part.dtype, limit, element_shape=part.shape), start
         )
-        _, end, states = tf.while_loop(
-            lambda index, *_: index < count, forward, (0, start, empty), maximum_iterations=limit
+        taken, end, states = tf.while_loop(
+            lambda index, current, _: (index < count) & ~((index > 0) & is_done(current)),
+            forward,
+            (0, start, empty),
+            maximum_iterations=limit,
         )
 
         def backward(index: Array, upstream: Any, total: Any) -> Any:
@@ -81,9 +89,8 @@ def iterate(
             return index - 1, upstream, tf.nest.map_structure(tf.add, total, part)
 
         def gradient(*upstream: Array) -> Any:
-            last = tf.cast(count, tf.int32) - 1
             zeros = tf.nest.map_structure(tf.zeros_like, fixed)
-            first = (last, tf.nest.pack_sequence_as(end, upstream), zeros)
+            first = (taken - 1, tf.nest.pack_sequence_as(end, upstream), zeros)
             return tf.nest.flatten(tf.while_loop(lambda index, *_: index >= 0, backward, first)[1:])
 
         return end, gradient
@@ -91,8 +98,74 @@ def iterate(
     return run(*tf.nest.map_structure(tf.convert_to_tensor, (state, constants)))
 
 
-def conv2d(images: Array, kernel: Array) -> Array:
-    return tf.nn.conv2d(images, kernel, 1, "SAME")
+def linear(
+    apply: Callable[[Any], Any], adjoint: Callable[[Any], Any], array: Array, shape: tuple[int, ...]
+) -> Array:
+    def call(function: Callable[[Any], Any], values: Array, shape: Any) -> Array:
+        flat = tf.numpy_function(
+            lambda part: function(part.ravel()).astype(part.dtype), [values], values.dtype
+        )
+        return tf.reshape(flat, shape)
+
+    return tf.custom_gradient(
+        lambda values: (call(apply, values, shape), lambda back: call(adjoint, back, array.shape))
+    )(array)
+
+
+def pad(images: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
+    return tf.pad(images, [(0, 0), rows, columns, (0, 0)])
+
+
+def conv2d(images: Array, kernel: Array, padded: bool = True) -> Array:
+    margin = kernel.shape[0] // 2 if padded else 0
+    return tf.cast(_correlate(tf.cast(images, kernel.dtype), kernel, margin), images.dtype)
+
+
+def _correlate(images: Array, kernel: Array, margin: int) -> Array:
+    # On a CPU, XLA's own gradients of a convolution are slow, and a hundred times so in a loop.
+    size = kernel.shape[0]
+
+    @tf.custom_gradient
+    def run(images: Array, kernel: Array) -> Any:
+        def backward(upstream: Array) -> tuple[Array, Array]:
+            flipped = tf.transpose(tf.reverse(kernel, (0, 1)), (0, 1, 3, 2))
+            return (
+                _correlate(upstream, flipped, size - 1 - margin),
+                _kernel_gradient(images, upstream, size, margin),
+            )
+
+        padding = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
+        return tf.nn.conv2d(images, kernel, 1, padding), backward
+
+    return run(images, tf.convert_to_tensor(kernel))
+
+
+def _kernel_gradient(images: Array, upstream: Array, size: int, margin: int) -> Array:
+    """As one matrix product of shifted copies, which are made where they are smallest."""
+    inputs, outputs = images.shape[-1], upstream.shape[-1]
+    if size * outputs < inputs:
+        turned = _kernel_gradient(upstream, images, size, size - 1 - margin)
+        return tf.transpose(tf.reverse(turned, (0, 1)), (0, 1, 3, 2))
+    _, rows, columns, _ = upstream.shape
+    padded, shifts = pad(images, (margin, margin), (margin, margin)), range(size)
+    if size * inputs < outputs:
+        left = [padded[:, i : i + rows, j : j + columns] for i in shifts for j in shifts]
+        return tf.reshape(_summed_products(left, [upstream]), (size, size, inputs, outputs))
+    left = [padded[:, i : i + rows] for i in shifts]
+    right = [pad(upstream, (0, 0), (j, size - 1 - j)) for j in shifts]
+    products = tf.reshape(_summed_products(left, right), (size, inputs, size, outputs))
+    return tf.transpose(products, (0, 2, 1, 3))
+
+
+def _summed_products(left: list[Array], right: list[Array]) -> Array:
+    """Of every channel in `left` with every one in `right`, over all pixels."""
+    # Pieces fit the cache, and share out among the cores.
+    pieces = math.gcd(16, math.prod(left[0].shape[:2]))
+    first, second = (
+        tf.reshape(tf.concat(side, -1), (pieces, -1, len(side) * side[0].shape[-1]))
+        for side in (left, right)
+    )
+    return sum(tf.matmul(first, second, transpose_a=True), 0)
 
 
 def map_patches(transform: Callable[[Array], Array], images: Array, size: int) -> Array:
@@ -106,18 +179,18 @@ def map_patches(transform: Callable[[Array], Array], images: Array, size: int) -
         array = tf.concat([array, array[..., :margin]], -1)
         return tf.stack([array[..., i : i + rows, j : j + columns] for i, j in taps], 2)
 
-    def pad(array: Array, vertical: tuple[int, int], horizontal: tuple[int, int]) -> Array:
+    def widen(array: Array, vertical: tuple[int, int], horizontal: tuple[int, int]) -> Array:
         return tf.pad(array, [(0, 0), (0, 0), vertical, horizontal])
 
     def scatter(patches: Array) -> Array:
         total = tf.add_n(
             [
-                pad(patches[:, :, tap], (i, margin - i), (j, margin - j))
+                widen(patches[:, :, tap], (i, margin - i), (j, margin - j))
                 for tap, (i, j) in enumerate(taps)
             ]
         )
-        total = total[..., :rows, :] + pad(total[..., rows:, :], (0, rows - margin), (0, 0))
-        return total[..., :columns] + pad(total[..., columns:], (0, 0), (0, columns - margin))
+        total = total[..., :rows, :] + widen(total[..., rows:, :], (0, rows - margin), (0, 0))
+        return total[..., :columns] + widen(total[..., columns:], (0, 0), (0, columns - margin))
 
     # Each is the other's adjoint, which is cheaper than the gradient of its many slices.
     patches = tf.custom_gradient(lambda array: (gather(array), scatter))(images)

@@ -1,0 +1,120 @@
+"""The options of `train` that choose a network, or a model to start from."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import click
+
+from parsrecon.cli.options import given, numbers, option_group
+from parsrecon.core.errors import SettingError
+from parsrecon.core.names import ARCHITECTURE_NAMES, DEFAULT_METHOD
+
+if TYPE_CHECKING:
+    from parsrecon.networks.architecture import Architecture, Model
+
+
+@dataclass(frozen=True)
+class NetworkChoice:
+    init: str | None
+    parseval: bool
+    max_gain: float | None
+    name: str | None
+    preset: str | None
+    stages: int | None
+    width: int | None
+    kernel_size: int | None
+    depth: int | None
+    lambdas: tuple[float, ...] | None
+    beta: float | None
+
+    def start(self) -> "Architecture | Model":
+        from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
+        from parsrecon.networks.catalogue import choose_architecture
+        from parsrecon.networks.ridge import Ridge
+
+        is_constrained = self.parseval or self.max_gain is not None
+        shape = given(**vars(self) | {"init": None, "parseval": None})
+        if not self.init:
+            return choose_architecture(parseval=is_constrained, **shape)
+        model = load_model(BUNDLED_MODEL if self.init == DEFAULT_METHOD else self.init)
+        architecture = model.architecture
+        if shape.pop("name", architecture.name) != architecture.name or shape.keys() - {"max_gain"}:
+            raise SettingError(
+                "--init brings its own architecture; drop the options that shape one"
+            )
+        if is_constrained and not architecture.parseval:
+            raise SettingError(
+                f"{self.init} is unconstrained, so training from it cannot give a Parseval model"
+            )
+        if self.max_gain is None:
+            return model
+        if not isinstance(architecture, Ridge):
+            raise SettingError("only the ridge architecture takes --max-gain")
+        return replace(model, architecture=replace(architecture, max_gain=self.max_gain))
+
+
+network_options = option_group(
+    "network",
+    NetworkChoice,
+    click.option(
+        "--parseval", is_flag=True, help="Constrain the network, so that it has a useful bound."
+    ),
+    click.option(
+        "--max-gain",
+        type=float,
+        show_default="4",
+        help="Ridge: the guarantee to train for. Implies --parseval.",
+    ),
+    click.option(
+        "--init", metavar="MODEL", help="Fine-tune a model file, or the bundled model: parseval."
+    ),
+    click.option(
+        "--arch",
+        "name",
+        type=click.Choice(ARCHITECTURE_NAMES),
+        show_default="ridge",
+        help="The architecture.",
+    ),
+    click.option(
+        "--preset",
+        type=click.Choice(["thesis", "original"]),
+        help="The sizes of a paper. Deepmrinet has both; unet and dagan, original.",
+    ),
+    click.option(
+        "--stages",
+        type=int,
+        show_default="ridge 15, deepmrinet 4, lista 12",
+        help="Steps of the cascade.",
+    ),
+    click.option(
+        "--width",
+        type=int,
+        show_default="ridge 12, deepmrinet 32, unet 24, dagan 24, lista 24, learned-tikhonov 15",
+        help="Filters in a layer, or in the first one.",
+    ),
+    click.option(
+        "--kernel-size",
+        type=int,
+        show_default="ridge 4, lista 5, learned-tikhonov 4; deepmrinet 5,5,3,3,3",
+        help="The side of every filter.",
+    ),
+    click.option(
+        "--depth",
+        type=int,
+        show_default="deepmrinet 5, unet 4, dagan 4",
+        help="Convolutions in a stage, or levels of a U-Net.",
+    ),
+    click.option(
+        "--lambda",
+        "lambdas",
+        type=numbers(float, "0.2 or 0.2,1,inf"),
+        show_default="inf",
+        help="Deepmrinet: the weight of the data, for all stages or for each.",
+    ),
+    click.option(
+        "--beta",
+        type=float,
+        show_default="0.5",
+        help="Deepmrinet: the step of the Parseval retraction.",
+    ),
+)

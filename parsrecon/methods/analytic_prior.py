@@ -1,0 +1,67 @@
+"""The analytic deep prior (Dittmer, Kluth, Maass and Otero Baguer, 2020)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.core.errors import SettingError
+from parsrecon.core.operators import Operator
+from parsrecon.core.sparsity import shrink_wavelets
+from parsrecon.methods.iterative import Penalised
+
+_LAYERS = 10
+_STEP_SIZE = 0.7
+_FAINT = 1e-4
+"""Samples with less than this share of the mean power hardly move their weights."""
+
+
+@dataclass(eq=False, kw_only=True)
+class AnalyticPrior(Penalised):
+    """Fits B so that x(B) = argmin ½‖Bx - y‖² + weight · R(x) makes ‖A x(B) - y‖ small.
+
+    B is A with a weight on each sample, and starts as A. An iteration runs ten warm-started layers
+    of proximal gradient descent, then takes a gradient step on B through the last of them.
+    """
+
+    name = "analytic-prior"
+    weight: float = 1e-2
+    iterations: int = 5
+    penalty: str = "wavelet"
+    """R: the ℓ1 norm of `wavelet` details, or the `quadratic` ½‖x‖²."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.penalty not in ("wavelet", "quadratic"):
+            raise SettingError("the penalty is wavelet or quadratic")
+
+    @property
+    def work(self) -> float:
+        return _LAYERS * super().work
+
+    def solve(self, data: Array, operator: Operator) -> Array:
+        ops = ops_for(data)
+
+        def layer(_: Array, image: Array, constants: Any) -> Array:
+            data, weights = constants
+            # A smooth limit on ‖B‖², from 1 up, keeps the layers from diverging.
+            step = 1 / ops.maximum(ops.max(weights, (1, 2, 3)) ** 2, 1.0)[:, None, None]
+            misfit = times(operator.forward(image), weights) - data
+            moved = image - times(operator.adjoint(times(misfit, weights)), step)
+            if self.penalty == "quadratic":
+                return times(moved, 1 / (1 + step * self.weight))
+            return shrink_wavelets(moved, step * self.weight)
+
+        def iteration(_: Array, state: Any, data: Array) -> Any:
+            image, weights = state
+            for index in range(_LAYERS):
+                image = layer(index, image, (data, weights))
+            seen = operator.forward(image)
+            pull = operator.forward(operator.adjoint(seen - data))
+            slope = ops.real(ops.conj(pull) * (data - 2 * times(seen, weights)))
+            # Dividing by each sample's power gives faint and bright samples the same pace.
+            power = squared_modulus(data)
+            power += _FAINT * ops.mean(power, (1, 2, 3), keepdims=True) + 1e-20
+            return image, weights * ops.exp(-_STEP_SIZE * ops.tanh(slope / power))
+
+        start = (operator.adjoint(data), 0 * ops.real(data) + 1)
+        return ops.iterate(iteration, start, data, self.iterations, self.iterations)[0]
