@@ -1,6 +1,7 @@
 from .api import attack as attack
 from .api import audit as audit
 from .api import reconstruct as reconstruct
+from .api import solve as solve
 from .api import train as train
 from .core.acquisition import Acquisition as Acquisition
 from .core.certificate import Certificate as Certificate
@@ -18,16 +19,22 @@ from .io.writer import write_images as write_images
 from .io.writer import write_mask as write_mask
 from .io.writer import write_scan as write_scan
 from .methods.base import Reconstructor as Reconstructor
+from .methods.deep_prior import DeepPrior as DeepPrior
 from .methods.external import External as External
 from .methods.model_file import load_model as load_model
 from .methods.model_file import save_model as save_model
 from .methods.registry import load_method as load_method
 from .methods.runner import Runner as Runner
 from .networks.deepmrinet import DeepMRINet as DeepMRINet
+from .networks.learned_tikhonov import LearnedTikhonov as LearnedTikhonov
+from .networks.lista import Lista as Lista
 from .networks.ridge import Ridge as Ridge
+from .networks.unet import Dagan as Dagan
+from .networks.unet import UNet as UNet
 from .robustness.attack import Objective as Objective
 from .robustness.searches import BudgetSearch as BudgetSearch
 from .robustness.searches import ThesisSearch as ThesisSearch
+from .training.defences import Defences as Defences
 from .training.examples import Sampling as Sampling
 
 __version__: str

@@ -21,6 +21,7 @@ from parsrecon.networks.decoder import Decoder, Generator
 _LAST_STEPS = 10
 """These see every sample, and an attack's gradient goes through them."""
 _CENTRE_RADIUS = 0.05
+"""Samples within it are too large to do without, so none is held out."""
 _LEAST_PROGRESS = 0.99
 
 
@@ -50,9 +51,11 @@ class DeepPrior(Iterative):
     step_size: float = 0.02
     optimizer: str = "adam"
     """Or `sgd`: plain gradient descent on ½‖Ax - y‖²."""
+    emphasis: float = 0.75
+    """K-space errors are weighted by this power of the frequency, so detail is fitted sooner."""
     held_out: float = 0.04
     """The share of samples that decides when to stop. With 0, all iterations run."""
-    patience: int = 60
+    patience: int = 40
     """Stop after this many iterations in which the held-out error has not fallen by 1%."""
     smoothing: float = 0.95
     """The decay of the running mean that is returned."""
@@ -65,6 +68,8 @@ class DeepPrior(Iterative):
             raise SettingError("need 0 ≤ held-out ≤ 0.5, 0 ≤ smoothing < 1 and a patience of 1 up")
         if not (1 <= self.width <= 256 and 0 < self.step_size < math.inf):
             raise SettingError("deep-prior takes a width of 1 to 256 and a positive step size")
+        if not 0 <= self.emphasis <= 2:
+            raise SettingError("the emphasis runs from 0 to 2")
         if self.optimizer not in ("adam", "sgd"):
             raise SettingError("the optimizer is adam or sgd")
 
@@ -89,26 +94,29 @@ class DeepPrior(Iterative):
 
     def _fit(self, data: Array, operator: Operator) -> Array:
         tf, ops, rng = tensorflow(), ops_for(data), np.random.default_rng(0)
-        zero_filled = operator.adjoint(data)
+        zero_filled, is_mri = operator.adjoint(data), isinstance(operator, Acquisition)
         generator, shape = self.generator or Decoder(self.width), tuple(zero_filled.shape[1:])
-        if isinstance(operator, Acquisition):
-            held = self._held_out(rng, shape, _CENTRE_RADIUS)
-        else:
-            held = self._held_out(rng, tuple(data.shape[2:]), 0)
-            generator_call = compiled(generator.__call__)
-        draw = generator if isinstance(operator, Acquisition) else generator_call
+        # A system matrix keeps XLA from compiling the whole loop.
+        draw = generator if is_mri else compiled(generator.__call__)
+        held, emphasis = rng.random(tuple(data.shape[2:])) < self.held_out, np.ones(1)
+        if is_mri:
+            down, across = (np.fft.fftshift(np.fft.fftfreq(size)) for size in shape)
+            radius = np.hypot(down[:, None], across)
+            held, emphasis = held & (radius > _CENTRE_RADIUS), (radius + 0.01) ** self.emphasis
 
         def error(image: Array, data: Array, counted: Array) -> Array:
             return ops.sum(squared_modulus(times(operator.forward(image) - data, counted))) / 2
 
         def step(fit: _Fit, data: Array, counted: Array) -> _Fit:
             return self._step(
-                fit, lambda weights: draw(weights, shape), lambda image: error(image, data, counted)
+                fit,
+                lambda weights: draw(weights, shape),
+                lambda image: error(image, data, counted * emphasis),
             )
 
         def watched_step(fit: _Fit, lowest: Array, since: Array) -> Any:
-            fit = step(fit, fixed, 1 - held)
-            now = error(fit.image, fixed, held)
+            fit = step(fit, fixed, ~held)
+            now = error(fit.image, fixed, 1.0 * held)
             has_fallen = now <= _LEAST_PROGRESS * lowest
             return fit, tf.where(has_fallen, now, lowest), tf.where(has_fallen, 0, since + 1)
 
@@ -124,14 +132,6 @@ class DeepPrior(Iterative):
         fit = tf.nest.map_structure(ops.stop_gradient, fit)
         image = ops.iterate(lambda _, fit, data: step(fit, data, 1.0), fit, data, last, last).image
         return image - operator.normal(image) + zero_filled
-
-    def _held_out(
-        self, rng: np.random.Generator, shape: tuple[int, ...], spared: float
-    ) -> np.ndarray:
-        """Never within `spared` of the centre: there, a sample is too large to do without."""
-        down, across = (np.fft.fftshift(np.fft.fftfreq(size)) for size in shape)
-        is_far = np.hypot(down[:, None], across) >= spared
-        return ((rng.random(shape) < self.held_out) & is_far).astype(np.float32)
 
     def _step(
         self, fit: _Fit, draw: Callable[[Weights], Array], error: Callable[[Array], Array]

@@ -4,6 +4,8 @@ A 4×4 convolution of stride 2 is a 2×2 one of stride 1 on blocks of 2×2 pixel
 both to run it and to bound it.
 """
 
+from collections.abc import Sequence
+
 from parsrecon.core.arrays import Array, ops_for
 
 VARIANCE_FLOOR = 1e-5
@@ -55,3 +57,15 @@ def batch_statistics(images: Array) -> tuple[Array, Array]:
 
 def standardise(images: Array, mean: Array, variance: Array) -> Array:
     return (images - mean) * ops_for(images).rsqrt(variance + VARIANCE_FLOOR)
+
+
+def renormalise(images: Array, own: Sequence[Array], running: Sequence[Array]) -> Array:
+    """Batch norm in training, corrected to give what the `running` statistics will (Ioffe, 2017).
+
+    A batch has one kind of mask, so its `own` statistics would hide what a network must learn.
+    """
+    ops = ops_for(images)
+    ratio = ops.sqrt((own[1] + VARIANCE_FLOOR) / (running[1] + VARIANCE_FLOOR))
+    ratio = ops.minimum(ops.maximum(ratio, 1 / 3), 3.0)
+    shift = ops.minimum(ops.maximum(standardise(own[0], *running), -5.0), 5.0)
+    return standardise(images, *own) * ops.stop_gradient(ratio) + ops.stop_gradient(shift)

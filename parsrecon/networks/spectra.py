@@ -18,7 +18,7 @@ class LayerSpectrum:
 
 
 def unfolded_singular_values(kernel: np.ndarray) -> np.ndarray:
-    """`kernel` is (size, size, in, out), here and below."""
+    """`kernel` is (rows, columns, in, out), here and below."""
     return np.linalg.svd(kernel.astype(np.float64).reshape(-1, kernel.shape[-1]), compute_uv=False)
 
 
@@ -33,13 +33,12 @@ def convolution_singular_values(kernel: np.ndarray, grid: int) -> np.ndarray:
 
 def layer_spectrum(name: str, kernel: np.ndarray, divisor: float = 1.0) -> LayerSpectrum:
     """The spectrum of a convolution by `kernel / divisor`."""
-    reach = (len(kernel) - 1) / 2
-    grid = max(1, math.ceil(16 * reach))
+    reaches = [(size - 1) / 2 for size in kernel.shape[:2]]
+    grid = max(1, math.ceil(16 * max(reaches)))
     unfolded = unfolded_singular_values(kernel)
     values = convolution_singular_values(kernel, grid) / divisor
-    # Between grid points the response can rise by the first margin at most. The second limit
-    # holds since each pixel lies in size² patches.
-    norm = min(
-        values[0] / math.cos(math.pi * reach / grid) ** 2, unfolded[0] * len(kernel) / divisor
-    )
+    # Between grid points the response can rise by this margin at most. The second limit holds
+    # since each pixel lies in as many patches as there are taps.
+    margin = 1 / math.prod(math.cos(math.pi * reach / grid) for reach in reaches)
+    norm = min(values[0] * margin, unfolded[0] * math.sqrt(math.prod(kernel.shape[:2])) / divisor)
     return LayerSpectrum(name, float(norm), values, unfolded)

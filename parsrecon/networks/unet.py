@@ -17,6 +17,7 @@ from parsrecon.networks.layers import (
     double,
     halve,
     on_blocks,
+    renormalise,
     standardise,
 )
 from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
@@ -103,16 +104,19 @@ class UNet(Architecture):
         acquisition: Acquisition,
         statistics: Weights | None = None,
     ) -> Array:
-        """Given `statistics`, batch norm uses the batch's own, and leaves them there."""
+        """Given `statistics`, batch norm is in training, and leaves the batch's own there."""
         ops, image = ops_for(kspace), acquisition.adjoint(kspace)
 
         def finish(layer: str, hidden: Array, leak: float) -> Array:
             if _is_normalised(layer):
                 names = (f"{layer}.mean", f"{layer}.variance")
-                if statistics is not None:
-                    statistics.update(zip(names, batch_statistics(hidden), strict=True))
-                known = weights if statistics is None else statistics
-                hidden = standardise(hidden, *(known[name] for name in names))
+                running = [weights[name] for name in names]
+                if statistics is None:
+                    hidden = standardise(hidden, *running)
+                else:
+                    own = batch_statistics(hidden)
+                    statistics.update(zip(names, own, strict=True))
+                    hidden = renormalise(hidden, own, running)
                 hidden *= weights[f"{layer}.scale"]
             return ops.leaky_relu(hidden + weights[f"{layer}.bias"], leak)
 
