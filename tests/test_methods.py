@@ -4,59 +4,79 @@ import numpy as np
 import pytest
 
 import parsrecon
-from parsrecon import DeepMRINet, MaskSettings, Scan, load_method, undersample
+from parsrecon import (
+    Dagan,
+    DeepMRINet,
+    LearnedTikhonov,
+    Lista,
+    MaskSettings,
+    Scan,
+    UNet,
+    load_method,
+    undersample,
+)
 from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.errors import SettingError
 from parsrecon.core.measurement import measure
+from parsrecon.core.names import ARCHITECTURE_NAMES, METHOD_NAMES
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
+from parsrecon.networks.catalogue import ARCHITECTURES
 from parsrecon.robustness.probe import Differentiator, Goal
 from tests.samples import coil_images, heads, random_complex, random_problem, single_precision
 
-NAMES = [
+SOLVERS = [
     "zero-filled",
     "wavelet,iterations=5",
     "wavelet,epsilon=0.05,iterations=2",
     "tv,iterations=5",
     "sense,iterations=4",
+    "landweber,iterations=4",
+    "tikhonov,weight=0.1",
+    "analytic-prior,iterations=2,penalty=quadratic",
+    "analytic-prior,iterations=1",
+    # So few iterations that the gradient goes through all of them.
+    "deep-prior,iterations=2,width=3,optimizer=sgd",
     "parseval,max-gain=2.1",
-    "deepmrinet",
+]
+NETWORKS = [
+    DeepMRINet(stages=2, width=4, kernel_sizes=(3, 3)),
+    UNet(depth=2, width=3),
+    Dagan(depth=1, width=2),
+    Lista(stages=3, width=4, kernel_size=3),
+    LearnedTikhonov(width=8, kernel_size=3),
 ]
 
 
-@pytest.fixture(params=NAMES)
+# One for the module, so that what a method has compiled is kept.
+@pytest.fixture(params=SOLVERS + NETWORKS, ids=lambda p: getattr(p, "name", p), scope="module")
 def method(request):
-    if request.param != "deepmrinet":
+    if isinstance(request.param, str):
         return load_method(request.param)
-    architecture = DeepMRINet(stages=2, width=4, kernel_sizes=(3, 3))
-    return Network(Model(architecture, architecture.initial_weights(np.random.default_rng(0))))
+    return Network(Model(request.param, request.param.initial_weights(np.random.default_rng(0))))
+
+
+def test_every_method_and_architecture_is_listed_here():
+    assert {name.split(",")[0] for name in SOLVERS} == set(METHOD_NAMES)
+    assert {network.name for network in NETWORKS} | {"ridge"} == set(ARCHITECTURE_NAMES)
+    assert tuple(ARCHITECTURES) == ARCHITECTURE_NAMES
 
 
 @pytest.mark.parametrize("coils", [1, 3])
-@pytest.mark.parametrize("scale", [1e-20, 1e-4, 1e15])
-def test_any_size_and_intensity_scale(method, rng, coils, scale):
-    kspace, acquisition = single_precision(*random_problem(rng, (15, 22), coils))
+def test_any_size_and_intensity_scale(method, rng, coils):
+    kspace, acquisition = single_precision(*random_problem(rng, (9, 14), coils))
     image = method(kspace, acquisition)
-    assert (image.shape, image.dtype) == ((1, 15, 22), np.complex64)
-    np.testing.assert_allclose(method(kspace * scale, acquisition) / scale, image, atol=2e-4)
-
-
-def test_blank_data_gives_a_blank_image(method, rng):
-    kspace, acquisition = random_problem(rng, (8, 9))
+    assert (image.shape, image.dtype) == ((1, 9, 14), np.complex64)
+    for scale in (1e-20, 1e-4, 1e15):
+        np.testing.assert_allclose(method(kspace * scale, acquisition) / scale, image, atol=2e-4)
     assert not method(0 * kspace, acquisition).any()
+    assert np.array_equal(method(kspace + (1 - acquisition.mask), acquisition), image)
 
 
-def test_unsampled_points_are_ignored(method, rng):
-    kspace, acquisition = random_problem(rng, (8, 9))
-    assert np.array_equal(
-        method(kspace + (1 - acquisition.mask), acquisition), method(kspace, acquisition)
-    )
-
-
-@pytest.mark.parametrize("coils", [1, 2])
+@pytest.mark.parametrize("coils", [1, 3])
 def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
-    kspace, acquisition = random_problem(rng, (9, 12), coils)
-    anchor, direction = random_complex(rng, 1, 9, 12), random_complex(rng, *kspace.shape)
+    kspace, acquisition = random_problem(rng, (9, 14), coils)
+    anchor, direction = random_complex(rng, 1, 9, 14), random_complex(rng, *kspace.shape)
 
     def distance(data):
         return np.linalg.norm(method(data, acquisition) - anchor)
@@ -64,11 +84,12 @@ def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
     found, gradient = Differentiator(method)(
         kspace, acquisition, Goal(anchor, np.ones(anchor.shape)), 1.0
     )
-    slope = (
-        distance(kspace + 1e-7 * direction) ** 2 - distance(kspace - 1e-7 * direction) ** 2
-    ) / 4e-7
+    step, tolerance = (3e-3, 3e-2) if method.is_single_precision else (1e-7, 2e-3)
+    ahead, behind = (distance(kspace + sign * step * direction) ** 2 for sign in (1, -1))
     assert found == pytest.approx(distance(kspace), rel=1e-5)
-    assert np.vdot(gradient, direction).real == pytest.approx(slope, rel=2e-3, abs=2e-3)
+    assert np.vdot(gradient, direction).real == pytest.approx(
+        (ahead - behind) / (4 * step), rel=tolerance, abs=tolerance
+    )
 
 
 def test_devices_agree():
@@ -77,7 +98,7 @@ def test_devices_agree():
     np.testing.assert_allclose(compiled, on_numpy, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["parseval", "wavelet", "tv"])
+@pytest.mark.parametrize("name", ["parseval", "wavelet", "tv", "analytic-prior"])
 @pytest.mark.parametrize("coils", [1, 4])
 def test_beats_zero_filling(name, coils):
     scan = undersample(
@@ -121,6 +142,10 @@ def test_the_epsilon_form_uses_up_its_tolerance():
         ("wavelet,weight=much", None, "needs a number"),
         ("tv,weight=nan", None, "positive weight"),
         ("wavelet", 4, "no proved bound"),
+        ("landweber", 4, "a bound of 7"),
+        ("tv,iterations=2.5", None, "whole number"),
+        ("tv,iterations=inf", None, "whole number"),
+        ("analytic-prior,penalty=l0", None, "wavelet or quadratic"),
         ("parseval,max-gain=8", 4, "cannot keep"),
         ("parseval", 11, "from 1.5 to 10"),
     ],

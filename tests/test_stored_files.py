@@ -8,7 +8,8 @@ import pytest
 
 import parsrecon
 from parsrecon.training.dataset import phantom_slices
-from parsrecon.training.loop import TrainSettings, fit
+from parsrecon.training.loop import fit
+from parsrecon.training.settings import TrainSettings
 from tests.test_training import LINES, TINY
 
 STORED = Path(__file__).parent / "stored" / "v1"

@@ -17,7 +17,8 @@ from parsrecon.training.dataset import (
     training_sets,
 )
 from parsrecon.training.examples import draw_batch
-from parsrecon.training.loop import DivergedError, TrainSettings, fit
+from parsrecon.training.loop import DivergedError, fit
+from parsrecon.training.settings import TrainSettings
 from parsrecon.training.step import Learner
 from tests.samples import coil_images, heads
 
@@ -68,12 +69,18 @@ def test_undersampled_targets_are_refused(run):
 
 def test_examples_are_fresh_repeatable_and_consistent():
     slices, sampling = phantom_slices(3), Sampling(coil_share=0.5)
-    batches = [draw_batch(slices, sampling, 2, np.random.default_rng(s)) for s in (0, *range(40))]
+    batches = [draw_batch(slices, sampling, [s], range(2)) for s in (0, *range(40))]
     assert np.array_equal(batches[0].kspace, batches[1].kspace)
     assert len({batch.acquisition.mask.tobytes() for batch in batches}) == 40
-    for kspace, (mask, _), target in batches:
+    for kspace, (mask, _), target, _ in batches:
         assert (kspace.dtype, target.dtype) == (np.complex64, np.complex64)
         assert not (kspace * (1 - mask)).any()
+
+
+def test_a_batch_is_the_same_however_it_is_shared_out():
+    whole, part = (draw_batch(phantom_slices(3), LINES, [5], range(at, 2)) for at in (0, 1))
+    assert np.array_equal(whole.kspace[1:], part.kspace)
+    assert not np.array_equal(*whole.acquisition.mask)
 
 
 def test_shorthands_shape_the_architecture():

@@ -74,7 +74,9 @@ def iterate(
             lambda part: tf.TensorArray(part.dtype, limit, element_shape=part.shape), start
         )
         taken, end, states = tf.while_loop(
-            lambda index, current, _: (index < count) & ~((index > 0) & is_done(current)),
+            lambda index, current, _: (
+                (index < count) & ~tf.logical_and(index > 0, is_done(current))
+            ),
             forward,
             (0, start, empty),
             maximum_iterations=limit,
