@@ -1,6 +1,7 @@
 from .api import attack as attack
 from .api import audit as audit
 from .api import reconstruct as reconstruct
+from .api import replay as replay
 from .api import solve as solve
 from .api import train as train
 from .core.acquisition import Acquisition as Acquisition

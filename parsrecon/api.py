@@ -32,6 +32,10 @@ def _method(method: Method) -> Reconstructor:
     return method if isinstance(method, Reconstructor) else load_method(method)
 
 
+def _undersampled(scan: Scan, seed: int) -> Scan:
+    return scan if scan.is_undersampled else undersample(scan, seed=seed)
+
+
 def reconstruct(
     scan: Scan, method: Method = DEFAULT_METHOD, *, keep_complex: bool = False, device: str = "auto"
 ) -> np.ndarray:
@@ -66,7 +70,12 @@ def attack(
     A fully sampled scan is first undersampled with random columns at 4×.
     """
     attacker = Attacker(_method(method), searches, objective, seed, device)
-    return attacker.run(scan if scan.is_undersampled else undersample(scan, seed=seed), slices)
+    return attacker.run(_undersampled(scan, seed), slices)
+
+
+def replay(scan: Scan, found: Finding, method: Method, *, seed: int = 0) -> Finding:
+    """What `found`'s perturbation does to another method. That is no attack on that method."""
+    return Attacker(_method(method), seed=seed).replay(_undersampled(scan, seed), found)
 
 
 def audit(
@@ -79,8 +88,7 @@ def audit(
 ) -> Audit:
     """The attack over three budgets, and the detail, sampling and noise tests."""
     attacker = Attacker(_method(method), searches or audit_searches(), None, seed, device)
-    sampled = scan if scan.is_undersampled else undersample(scan, seed=seed)
-    return run_audit(attacker, sampled, scan, slices)
+    return run_audit(attacker, _undersampled(scan, seed), scan, slices)
 
 
 def train(

@@ -66,6 +66,6 @@ class Reconstructor(ABC):
     def gain_bound(self) -> float | None:
         return self.certificate.gain_bound if self.certificate else None
 
-    def spectra(self, acquisition: Acquisition) -> list[LayerSpectrum]:
-        """Of its convolutions, if it has any."""
+    def spectra(self, acquisition: Acquisition | None = None) -> list[LayerSpectrum]:
+        """Of its convolutions, if it has any: for `acquisition`, or else random columns at 4×."""
         return []

@@ -8,6 +8,7 @@ from typing import Any
 from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.arrays import Array, ops_for
 from parsrecon.core.certificate import Certificate
+from parsrecon.core.masks import MaskSettings
 from parsrecon.methods.base import Reconstructor
 from parsrecon.networks.architecture import Model
 from parsrecon.networks.spectra import LayerSpectrum
@@ -41,5 +42,8 @@ class Network(Reconstructor):
     def certificate(self) -> Certificate | None:
         return self.model.architecture.certificate(self.model.weights)
 
-    def spectra(self, acquisition: Acquisition) -> list[LayerSpectrum]:
+    def spectra(self, acquisition: Acquisition | None = None) -> list[LayerSpectrum]:
+        acquisition = acquisition or Acquisition(
+            MaskSettings().draw((256, 256))[None, None].astype("float32")
+        )
         return self.model.architecture.spectra(self.model.weights, acquisition)

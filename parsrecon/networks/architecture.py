@@ -67,6 +67,10 @@ class Architecture(ABC):
     def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
         """K-space to coil images at a fixed intensity scale: the map that `gain_bound` is about."""
 
+    def pace(self, name: str) -> float:
+        """How many times the optimiser's step the weights `name` take."""
+        return 1.0
+
     def constrain(self, weights: Weights) -> Weights:
         """The weights to go on with after a training step."""
         return weights

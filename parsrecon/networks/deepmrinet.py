@@ -108,6 +108,10 @@ class DeepMRINet(Architecture):
                 weights[f"{self.layer_names(stage)[-1]}.kernel"] *= 0.1
         return weights
 
+    def pace(self, name: str) -> float:
+        # A skip's logit has whole units to travel, where a kernel has hundredths.
+        return 50.0 if name.endswith("skip") else 1.0
+
     def constrain(self, weights: Weights) -> Weights:
         return {
             name: retract(value, self.beta) if self.parseval and name.endswith("kernel") else value

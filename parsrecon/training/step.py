@@ -72,11 +72,15 @@ class Learner:
     def _apply(self, lessons: list[Lesson], learning_rate: Array) -> Any:
         tf, variables = tensorflow(), self._variables
         lesson = tf.nest.map_structure(lambda *parts: tf.add_n(parts) / len(parts), *lessons)
+        before = {name: variable.value() for name, variable in variables.items()}
         self._optimizer.learning_rate.assign(learning_rate)
         self._optimizer.apply(
             [lesson.gradients[name] for name in variables], list(variables.values())
         )
-        values = {name: variable.value() for name, variable in variables.items()}
+        values = {
+            name: old + self._architecture.pace(name) * (variables[name] - old)
+            for name, old in before.items()
+        }
         # At first this is a plain mean, which forgets the starting values at once.
         rate = tf.maximum(_STATISTICS_RATE, 1 / tf.cast(self._optimizer.iterations, tf.float32))
         for name, seen in lesson.statistics.items():
