@@ -61,9 +61,10 @@ class GanLoss:
         ]
         # One batch, so that the two share their batch norm.
         of_made, of_real = tf.split(_discriminate(weights, ops.concat([made, real], 0)), 2)
+        # Both errors are relative, so the terms keep their balance at any patch size.
         generator = (
             PIXEL * ops.mean(norm(coil_images - target) / norm(target))
-            + FREQUENCY * ops.mean(ops.sum((moduli[0] - moduli[1]) ** 2, (1, 2, 3)))
+            + FREQUENCY * ops.mean(norm(moduli[0] - moduli[1]) / norm(target))
             + ADVERSARIAL * ops.mean(tf.nn.softplus(-of_made))
         )
         if self._features is not None:
