@@ -48,14 +48,14 @@ def test_norm_survives_any_scale(scale):
 
 
 @given(shapes, st.integers(3, 5), seeds)
-def test_map_patches_is_a_circular_convolution(shape, size, rng):
+def test_a_linear_filter_bank_is_a_circular_convolution(shape, size, rng):
     images, matrix = rng.standard_normal((1, 2, *shape)), rng.standard_normal((size**2, size**2))
     taps = list(np.ndindex(size, size))
     expected = sum(
         matrix[a, b] * np.roll(images, np.subtract(taps[a], taps[b]), (2, 3))
         for a, b in np.ndindex(matrix.shape)
     )
-    result = numpy_ops.map_patches(lambda patches: matrix @ patches, images, size)
+    result = numpy_ops.filter_bank(images, matrix[None], lambda z: z, np.eye(size**2)[None])
     np.testing.assert_allclose(result, expected, atol=1e-10)
 
 

@@ -27,7 +27,8 @@ def main(quick: bool) -> Figure:
     axis.plot(truth, "k", label="truth")
     for count in (100,) if quick else (10, 100, 1000):
         plain_descent = {"optimizer": "sgd", "step_size": 1.0, "held_out": 0.0, "smoothing": 0.0}
-        prior = parsrecon.DeepPrior(generator=Identity(), iterations=count, **plain_descent)
+        # Its first step, from zero, reaches A*y, where Landweber starts.
+        prior = parsrecon.DeepPrior(generator=Identity(), iterations=count + 1, **plain_descent)
         fitted = parsrecon.solve(matrix, data, prior)
         iterated = parsrecon.solve(matrix, data, f"landweber,iterations={count}")
         rows.append((count, 0, float(np.linalg.norm(fitted - iterated) / np.linalg.norm(iterated))))

@@ -199,4 +199,4 @@ def attack(
             outcome.page.add_findings(source.path.name, everything)
         return rows
 
-    batch.run(plan or sources, work, printer, targets.force, outcome.finish)
+    batch.run(plan or sources, work, printer, targets.force, outcome.finish, side_by_side=False)

@@ -108,4 +108,4 @@ def audit(
             outcome.page.add_audits(source.path.name, results, scan.acceleration)
         return rows
 
-    batch.run(batch.sources(), work, printer, force, outcome.finish)
+    batch.run(batch.sources(), work, printer, force, outcome.finish, side_by_side=False)

@@ -6,7 +6,7 @@ import math
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,14 +14,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from parsrecon.cli.options import ANY_PATH, Pattern, option_group
-from parsrecon.cli.output import Printer, Row, complain
+from parsrecon.cli.output import Held, Printer, Row, complain, holding_output, release
 from parsrecon.cli.targets import check_free
+from parsrecon.core.cores import in_parallel, usable_cores, using_cores
 from parsrecon.core.errors import InputError, NotAScanError, ParsreconError, SettingError
 from parsrecon.io.atomic import replacing
 
 if TYPE_CHECKING:
     from parsrecon.io.discovery import Source
 
+# With fewer, one large file could leave the other cores idle, so they share each file's slices.
+_INPUTS_FOR_EACH_CORE = 4
 _AVERAGED = {
     "psnr": "PSNR {:.2f} dB",
     "ssim": "SSIM {:.4f}",
@@ -36,6 +39,7 @@ class Batch:
     null: bool
     shard: tuple[int, int]
     csv: Path | None
+    jobs: int | None
 
     def __post_init__(self) -> None:
         if not 0 <= self.shard[0] < self.shard[1]:
@@ -67,29 +71,32 @@ class Batch:
         printer: Printer,
         force: bool = False,
         finish: Callable[[list[Row], Printer], None] = lambda *_: None,
+        side_by_side: bool = True,
     ) -> None:
-        """`work` prints its own results, and returns none for an input that was done before."""
+        """`work` prints its own results, and returns none for an input that was done before.
+
+        With `side_by_side`, many inputs get a core each. What they print still comes in order.
+        """
         sources = list(sources)
         if self.csv:
             check_free(self.csv, force, [source.path for source in sources])
-        rows: list[Row] = []
+        own, rows = sources[self.shard[0] :: self.shard[1]], list[Row]()
         counts = {"done": 0, "skipped": 0, "failed": 0}
-        for source in sources[self.shard[0] :: self.shard[1]]:
-            try:
-                results = work(source)
-            except ParsreconError as error:
-                if source.was_found and isinstance(error, NotAScanError):
-                    printer.note(f"{source.path}: passed over: {error}")
-                    continue
-                if isinstance(error, SettingError) and not any(counts.values()):
-                    raise
-                complain(f"{source.path}: {error}")
-                rows.append({"input": str(source.path), "error": str(error)})
+        for source, outcome in zip(
+            own, self._outcomes(own, work, printer, side_by_side), strict=True
+        ):
+            if isinstance(outcome, list):
+                rows += outcome
+                counts["done" if outcome else "skipped"] += 1
+            elif source.was_found and isinstance(outcome, NotAScanError):
+                printer.note(f"{source.path}: passed over: {outcome}")
+            elif isinstance(outcome, SettingError) and not any(counts.values()):
+                raise outcome
+            else:
+                complain(f"{source.path}: {outcome}")
+                rows.append({"input": str(source.path), "error": str(outcome)})
                 printer.result(rows[-1])
                 counts["failed"] += 1
-            else:
-                rows += results
-                counts["done" if results else "skipped"] += 1
         if len(sources) > 1:
             printer.note(_summary(counts, rows))
         if self.csv:
@@ -97,6 +104,33 @@ class Batch:
         finish(rows, printer)
         if counts["failed"]:
             click.get_current_context().exit(1)
+
+    def _outcomes(
+        self,
+        sources: list["Source"],
+        work: Callable[["Source"], list[Row]],
+        printer: Printer,
+        side_by_side: bool,
+    ) -> Iterator[list[Row] | ParsreconError]:
+        def attempt(source: "Source") -> list[Row] | ParsreconError:
+            try:
+                return work(source)
+            except ParsreconError as error:
+                return error
+
+        def quietly(at: int) -> tuple[list[Row] | ParsreconError, Held]:
+            with holding_output() as held:
+                return attempt(sources[at]), held
+
+        with using_cores(self.jobs):
+            if not (side_by_side and 1 < usable_cores() <= len(sources) / _INPUTS_FOR_EACH_CORE):
+                yield from map(attempt, sources)
+                return
+            with printer.progress("scans", len(sources)) as advance:
+                for outcome, held in in_parallel(quietly, len(sources)):
+                    release(held)
+                    advance()
+                    yield outcome
 
 
 def _summary(counts: dict[str, int], rows: list[Row]) -> str:
@@ -146,6 +180,13 @@ batch_options = option_group(
         type=Pattern("I/N", r"(\d+)/(\d+)", lambda *parts: tuple(map(int, parts)), "0/4"),
         default="0/1",
         help="Take every Nth input, starting at I, counted from 0.",
+    ),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1),
+        show_default="all",
+        help="Cores to use, over files and slices.",
     ),
     click.option("--csv", type=ANY_PATH, help="Save the table of results."),
 )

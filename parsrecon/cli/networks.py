@@ -89,7 +89,7 @@ network_options = option_group(
     click.option(
         "--width",
         type=int,
-        show_default="ridge 12, deepmrinet 32, unet 24, dagan 24, lista 24, learned-tikhonov 15",
+        show_default="ridge 12, deepmrinet 32, unet 24, dagan 24, lista 24, learned-tikhonov 12",
         help="Filters in a layer, or in the first one.",
     ),
     click.option(

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,35 @@ from parsrecon.reports.text import printable
 Row = dict[str, Any]
 
 
+Held = list[Callable[[], None]]
+_held: ContextVar[Held | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_output() -> Iterator[Held]:
+    """Keep what this thread would print, for `release`."""
+    held: Held = []
+    before = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(before)
+
+
+def release(held: Held) -> None:
+    for show in held:
+        show()
+
+
+def _echo(text: str, err: bool = False) -> None:
+    if (held := _held.get()) is None:
+        click.echo(text, err=err)
+    else:
+        held.append(lambda: click.echo(text, err=err))
+
+
 def complain(error: object) -> None:
-    click.echo(f"Error: {printable(error)}", err=True)
+    _echo(f"Error: {printable(error)}", err=True)
 
 
 def _strict(value: Any) -> Any:
@@ -34,28 +62,28 @@ class Printer:
 
     def note(self, message: str) -> None:
         if not self.quiet:
-            click.echo(printable(message), err=True)
+            _echo(printable(message), err=True)
 
     def result(self, row: Row, *lines: str) -> None:
         """The row as JSON, or the lines for a person."""
         if self.as_json:
-            click.echo(json.dumps(_strict(row)))
+            _echo(json.dumps(_strict(row)))
         else:
             for line in lines:
-                click.echo(printable(line))
+                _echo(printable(line))
 
     def table(self, title: str, rows: list[dict[str, str]]) -> None:
         """For a person only."""
         if not self.as_json:
             from parsrecon.reports.tables import print_table
 
-            click.echo(printable(title))
+            _echo(printable(title))
             print_table(rows)
 
     @contextmanager
     def progress(self, title: str, total: float) -> Iterator[Callable[..., None]]:
         """A bar, on a terminal only. Call it to advance, or with `completed` and `detail`."""
-        if self.quiet or not sys.stderr.isatty():
+        if self.quiet or _held.get() is not None or not sys.stderr.isatty():
             yield lambda **_: None
             return
         from rich import progress

@@ -27,13 +27,6 @@ if TYPE_CHECKING:
 @reader_options
 @undersampler_options
 @options.device_option
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1),
-    show_default="one for each core",
-    help="Slices to work on at once.",
-)
 @batch_options
 @options.printer_options
 def reconstruct(
@@ -45,7 +38,6 @@ def reconstruct(
     reader: Reader,
     undersampler: Undersampler,
     device: str,
-    jobs: int | None,
     batch: Batch,
     printer: Printer,
 ) -> None:
@@ -66,7 +58,7 @@ def reconstruct(
     reconstructor = load_method(method, max_gain)
     protected = [Path(method), undersampler.mask, reader.maps]
     plan = targets.plan(batch.sources(targets.output), IMAGE_OUTPUTS, "reconstructed", protected)
-    runner = Runner(reconstructor, device, jobs, scans=len(plan))
+    runner = Runner(reconstructor, device, scans=len(plan) // batch.shard[1] or 1)
     settings = runner.settings(keep_complex) | reader.settings | undersampler.settings
     settings["slices"] = slices and [slices.start, slices.stop]
 

@@ -48,15 +48,17 @@ def minimise(
     """
     ops = ops_for(start)
 
-    def step(index: Array, state: Any, constants: Any) -> Any:
-        previous, ahead, _ = state
+    def step(_: Array, state: Any, constants: Any) -> Any:
+        previous, ahead, age, _ = state
         slope = gradient(ahead, constants)
         current = ahead - slope
+        # Dropping the momentum once it points uphill makes convergence linear.
+        age = age * ops.real_like(_inner(slope, current - previous) < 0, age)
         excess = ops.max(_inner(slope, slope) - tolerance**2 * _inner(current, current))
-        return current, _look_ahead(current, previous, ops.real_like(index, start)), excess
+        return current, _look_ahead(current, previous, age), age + 1, excess
 
-    first = (start, start, ops.real_like(1, start))
-    return ops.iterate(step, first, constants, steps, steps, lambda state: state[2] <= 0)[0]
+    first = (start, start, 0 * _inner(start, start), ops.real_like(1, start))
+    return ops.iterate(step, first, constants, steps, steps, lambda state: state[3] <= 0)[0]
 
 
 def _look_ahead(current: Array, previous: Array, index: Array) -> Array:

@@ -1,15 +1,10 @@
 """Slices that are loaded one at a time, so that a volume need not fit in memory."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -54,30 +49,3 @@ class Stack:
 def from_the_middle(count: int) -> list[int]:
     """Every index, nearest the middle first: the outer slices of a volume are often blank."""
     return sorted(range(count), key=lambda at: abs(at - count // 2))
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_parallel(load: Callable[[int], Item], count: int, jobs: int | None = None) -> Iterator[Item]:
-    """`load(0)` to `load(count - 1)` in order, with threads working a little ahead.
-
-    There are `jobs` threads, or else one for each core.
-    """
-    jobs = jobs or usable_cores()
-    if min(jobs, count) <= 1:
-        yield from map(load, range(count))
-        return
-    from threadpoolctl import threadpool_limits
-
-    # The threads fill the cores already; BLAS's own would only fight them.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(jobs) as pool:
-        running: deque[Future[Item]] = deque()
-        for index in range(count):
-            running.append(pool.submit(load, index))
-            if len(running) > jobs:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -43,7 +43,7 @@ class AnalyticPrior(Penalised):
 
         def layer(_: Array, image: Array, constants: Any) -> Array:
             data, weights = constants
-            # A smooth limit on ‖B‖², from 1 up, keeps the layers from diverging.
+            # A step of 1 / ‖B‖² at most keeps the layers from diverging.
             step = 1 / ops.maximum(ops.max(weights, (1, 2, 3)) ** 2, 1.0)[:, None, None]
             misfit = times(operator.forward(image), weights) - data
             moved = image - times(operator.adjoint(times(misfit, weights)), step)
@@ -53,8 +53,7 @@ class AnalyticPrior(Penalised):
 
         def iteration(_: Array, state: Any, data: Array) -> Any:
             image, weights = state
-            for index in range(_LAYERS):
-                image = layer(index, image, (data, weights))
+            image = ops.iterate(layer, image, (data, weights), _LAYERS, _LAYERS)
             seen = operator.forward(image)
             pull = operator.forward(operator.adjoint(seen - data))
             slope = ops.real(ops.conj(pull) * (data - 2 * times(seen, weights)))

@@ -22,6 +22,8 @@ class Reconstructor(ABC):
     """A user's code: never compiled, and its gradient needs checking."""
     is_single_precision = False
     """It works in float32 whatever it is given."""
+    takes_batches = True
+    """It treats each slice of a batch as it would that slice alone."""
     has_approximate_gradient = False
     """Its gradient leaves part of the work out, so an attack may fall well short."""
     keeps_coils = False

@@ -43,6 +43,7 @@ class DeepPrior(Iterative):
 
     name = "deep-prior"
     is_single_precision = True
+    takes_batches = False
     has_approximate_gradient = True
 
     iterations: int = 1500

@@ -38,6 +38,7 @@ class External(Reconstructor):
 
     name = "external"
     is_external = is_single_precision = True
+    takes_batches = False
 
     def __init__(self, model: Callable[..., Any], source: Path | None = None) -> None:
         self._model, self._source = model, source

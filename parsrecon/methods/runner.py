@@ -1,8 +1,9 @@
 """Running a reconstructor over a scan, on NumPy or under XLA."""
 
+import itertools
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition, root_sum_of_squares
-from parsrecon.core.arrays.runtime import compiled, on_device
+from parsrecon.core.acquisition import root_sum_of_squares
+from parsrecon.core.arrays.runtime import (
+    MemoryFitter,
+    compiled,
+    device_kind,
+    on_device,
+    rows_of,
+    tensorflow,
+)
+from parsrecon.core.cores import allowed_cores, in_parallel
 from parsrecon.core.errors import InputError
 from parsrecon.core.fourier import crop
 from parsrecon.core.geometry import Geometry
-from parsrecon.core.measurement import measure
+from parsrecon.core.measurement import Measurement, measure
 from parsrecon.core.metrics import Scorer, Scores
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, in_parallel, usable_cores
+from parsrecon.core.stack import Stack
 from parsrecon.io.writer import write_images
 from parsrecon.methods.base import Reconstructor
 
 # Importing TensorFlow and compiling take some seconds, which only a longer job earns back.
 _SECONDS_WORTH_COMPILING = 25
+_GPU_SLICES, _GPU_SAMPLES = 16, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class Runner:
     device: str = "auto"
     """`numpy`, TensorFlow on `cpu` or `gpu`, or `auto` to choose by the size of the job."""
     jobs: int | None = None
-    """Slices in progress at once. None: one for each core."""
+    """Cores to use. None: all."""
     scans: int = 1
     """How many scans are to come, for `auto` to judge the job by."""
 
@@ -43,33 +53,54 @@ class Runner:
         function = self.method.coil_images
         return function if self.method.is_external else compiled(function)
 
-    def _run_compiled(self, kspace: np.ndarray, acquisition: Acquisition) -> np.ndarray:
-        with on_device(self.device):
-            return np.asarray(self._compiled(kspace, acquisition))
+    @cached_property
+    def _in_pieces(self) -> MemoryFitter:
+        return MemoryFitter()
 
-    def _engine(self, scan: Scan, jobs: int) -> Callable[[np.ndarray, Acquisition], np.ndarray]:
+    def _on_numpy(self, group: list[Measurement]) -> Sequence[np.ndarray]:
+        return [self.method.coil_images(one.kspace, one.acquisition) for one in group]
+
+    def _under_xla(self, group: list[Measurement]) -> Sequence[np.ndarray]:
+        # A power of two, filled with repeats, leaves few shapes to compile.
+        size = 1 << (len(group) - 1).bit_length()
+        filled = [(one.kspace, one.acquisition) for one in group + group[:1] * (size - len(group))]
+        batch = tensorflow().nest.map_structure(
+            lambda *parts: None if parts[0] is None else np.concatenate(parts), *filled
+        )
+        with on_device(self.device):
+            pieces = self._in_pieces(
+                lambda part: np.asarray(self._compiled(*rows_of(batch, part))), size
+            )
+        return list(np.concatenate(pieces)[: len(group), None])
+
+    def _is_compiled(self, scan: Scan) -> bool:
         if self.device != "auto":
-            return self.method.coil_images if self.device == "numpy" else self._run_compiled
+            return self.device != "numpy"
         pixels = self.scans * len(scan) * math.prod(scan.grid)
-        is_long = self.method.work * pixels / jobs / 1e6 > _SECONDS_WORTH_COMPILING
-        pays = is_long and (self.method.is_faster_compiled or shutil.which("nvidia-smi"))
-        return self._run_compiled if pays else self.method.coil_images
+        cores = self.jobs or allowed_cores()
+        is_long = self.method.work * pixels / cores / 1e6 > _SECONDS_WORTH_COMPILING
+        return is_long and (self.method.is_faster_compiled or bool(shutil.which("nvidia-smi")))
+
+    def _group_size(self, scan: Scan) -> int:
+        """Slices in one call. A CPU is fastest with one."""
+        if not (self.method.takes_batches and device_kind(self.device) == "GPU"):
+            return 1
+        return max(1, min(_GPU_SLICES, _GPU_SAMPLES // (scan.coils * math.prod(scan.grid))))
 
     def slices(
         self, scan: Scan, keep_complex: bool = False, scorer: Scorer | None = None
     ) -> Iterator[np.ndarray]:
         """Each slice's image, in order: the cropped magnitude, or complex and uncropped."""
-        jobs = self.jobs or usable_cores()
-        engine = self._engine(scan, jobs)
+        is_compiled = self._is_compiled(scan)
+        engine, size = (
+            (self._under_xla, self._group_size(scan)) if is_compiled else (self._on_numpy, 1)
+        )
         # With nothing missing, the true image is the data under the method's own coil combination.
         is_own_reference = scan.coils > 1 and not (scan.is_undersampled or self.method.keeps_coils)
 
-        def reconstruct_slice(index: int) -> np.ndarray:
-            measured = measure(scan, index, self.method.needs_maps)
+        def finish(index: int, measured: Measurement, coil_images: np.ndarray) -> np.ndarray:
             kspace, acquisition = measured.kspace, measured.acquisition
-            with np.errstate(all="ignore"):
-                coil_images = engine(kspace, acquisition)
-                magnitude = crop(root_sum_of_squares(coil_images)[0], scan.image_shape)
+            magnitude = crop(root_sum_of_squares(coil_images)[0], scan.image_shape)
             if not np.isfinite(magnitude).all():
                 raise InputError(f"{self.method} overflowed on slice {index}; check its weights")
             if scorer and is_own_reference:
@@ -81,7 +112,14 @@ class Runner:
                 scorer.add(index, magnitude)
             return acquisition.combine(coil_images)[0] if keep_complex else magnitude
 
-        return in_parallel(reconstruct_slice, len(scan), jobs)
+        def reconstruct_group(at: int) -> list[np.ndarray]:
+            indices = range(len(scan))[at * size : (at + 1) * size]
+            group = [measure(scan, index, self.method.needs_maps) for index in indices]
+            with np.errstate(all="ignore"):
+                return list(map(finish, indices, group, engine(group)))
+
+        groups = in_parallel(reconstruct_group, math.ceil(len(scan) / size), self.jobs)
+        return itertools.chain.from_iterable(groups)
 
     def images(self, scan: Scan, keep_complex: bool = False) -> np.ndarray:
         """(slice, row, column)."""

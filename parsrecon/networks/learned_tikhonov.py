@@ -15,7 +15,7 @@ from parsrecon.networks.parseval import sigmoid
 from parsrecon.networks.ridge_penalty import RidgePenalty, check_size, hold_size
 from parsrecon.networks.spectra import LayerSpectrum
 
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-6
 _MOST_ITERATIONS = 400
 _STIFFEST = 0.5
 """The limit on the strengths, and so on R's curvature."""
@@ -31,7 +31,7 @@ class LearnedTikhonov(Architecture):
     learning_rate: ClassVar[float] = 2e-2
     is_faster_compiled: ClassVar[bool] = False
 
-    width: int = 15
+    width: int = 12
     kernel_size: int = 4
 
     def __post_init__(self) -> None:
@@ -60,7 +60,9 @@ class LearnedTikhonov(Architecture):
             name: np.zeros(shape, np.float32) for name, shape in self.weight_shapes().items()
         }
         shape = (self.width, self.kernel_size**2)
-        weights["filters.kernel"] += np.eye(*shape, 1) + 0.03 * rng.standard_normal(shape)
+        weights["filters.kernel"] += np.eye(*shape) + 0.01 * rng.standard_normal(shape)
+        # The first filter is a mean, and an image should not pay for being bright.
+        weights["strength.bias"][0] = -3
         return self.constrain(weights)
 
     def constrain(self, weights: Weights) -> Weights:

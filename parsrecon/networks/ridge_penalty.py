@@ -29,18 +29,16 @@ class RidgePenalty(NamedTuple):
     def gradient(self, spectrum: Array) -> Array:
         """From the uncentred spectrum of an image to that of R's gradient there."""
         ops = ops_for(spectrum)
-        analysis = (self.filters / self.thresholds[..., None])[:, None]
+        analysis = self.filters / self.thresholds[..., None]
         synthesis = self.filters * (self.thresholds * self.strengths)[..., None]
-        synthesis = ops.transpose(synthesis, (0, 2, 1))[:, None]
 
-        def clipped(patches: Array) -> Array:
-            responses = analysis @ patches
+        def clipped(responses: Array) -> Array:
             real, imag = ops.unstack(responses * responses, axis=1)
-            return synthesis @ (responses * ops.rsqrt(ops.maximum(real + imag, 1.0))[:, None])
+            return responses * ops.rsqrt(ops.maximum(real + imag, 1.0))[:, None]
 
         whiten = whitening(self.filters, spectrum.shape[-2:])
         channels = to_channels(ops.ifft2(times(spectrum, whiten)), 1)
-        removed = from_channels(ops.map_patches(clipped, channels, self._size), 1)
+        removed = from_channels(ops.filter_bank(channels, analysis, clipped, synthesis), 1)
         return times(ops.fft2(removed), whiten)
 
     def layer_spectrum(self, name: str) -> LayerSpectrum:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parsrecon.core.acquisition import root_sum_of_squares
+from parsrecon.core.cores import in_parallel
 from parsrecon.core.errors import InputError, SettingError
 from parsrecon.core.fourier import crop
 from parsrecon.core.measurement import Measurement, measure
 from parsrecon.core.metrics import score
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, in_parallel
+from parsrecon.core.stack import Stack
 from parsrecon.methods.base import Reconstructor
 from parsrecon.robustness.jacobian import check_gradient
 from parsrecon.robustness.probe import Differentiator, Goal, Probe, length

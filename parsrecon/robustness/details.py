@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageFont
 
 from parsrecon.core.acquisition import root_sum_of_squares
+from parsrecon.core.cores import in_parallel
 from parsrecon.core.measurement import Measurement
-from parsrecon.core.stack import in_parallel
 from parsrecon.methods.base import Reconstructor
 
 SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}

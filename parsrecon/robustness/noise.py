@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from parsrecon.core.stack import in_parallel
+from parsrecon.core.cores import in_parallel
 from parsrecon.robustness.probe import Probe
 
 

@@ -5,12 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from parsrecon.core.cores import in_parallel
 from parsrecon.core.masks import MaskSettings
 from parsrecon.core.measurement import measure
 from parsrecon.core.metrics import score
 from parsrecon.core.names import KINDS
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, in_parallel
+from parsrecon.core.stack import Stack
 from parsrecon.core.undersampling import undersample
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner

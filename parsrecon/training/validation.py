@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from parsrecon.core.cores import in_parallel
 from parsrecon.core.errors import InputError
 from parsrecon.core.metrics import score
 from parsrecon.core.scan import Scan
-from parsrecon.core.stack import in_parallel
 from parsrecon.core.undersampling import undersample
 from parsrecon.methods.network import Network
 from parsrecon.methods.runner import Runner

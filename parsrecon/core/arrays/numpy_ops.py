@@ -1,11 +1,14 @@
 """The array primitives on NumPy. Their docstrings hold for `tensorflow_ops` too."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from parsrecon.core.cores import in_parallel
 
 abs = np.abs
 concat = np.concatenate
@@ -29,6 +32,7 @@ where = np.where
 
 # Patches are gathered in tiles of about this many bytes, so that they stay in the cache.
 _TILE_BYTES = 1 << 20
+_WORTH_THREADS = 200_000
 
 
 def unstack(array: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
@@ -61,11 +65,26 @@ def stop_gradient(array: np.ndarray) -> np.ndarray:
 
 def fft2(array: np.ndarray) -> np.ndarray:
     """The orthonormal, uncentred FFT of the last two axes."""
-    return scipy.fft.fft2(array, norm="ortho")
+    return _each_plane(np.fft.fftn, array)
 
 
 def ifft2(array: np.ndarray) -> np.ndarray:
-    return scipy.fft.ifft2(array, norm="ortho")
+    return _each_plane(np.fft.ifftn, array)
+
+
+def _each_plane(transform: Callable[..., Any], array: np.ndarray) -> np.ndarray:
+    # One plane at a time keeps the second pass in the cache.
+    planes = array.reshape(-1, *array.shape[-2:])
+    result = np.empty(planes.shape, np.result_type(array, np.complex64))
+    _for_each(
+        lambda at: transform(planes[at], norm="ortho", out=result[at]), len(planes), array.size
+    )
+    return result.reshape(array.shape)
+
+
+def _for_each(work: Callable[[int], Any], count: int, size: int) -> None:
+    """On this thread's share of the cores, if work on `size` numbers is worth new threads."""
+    list(in_parallel(work, count, None if size > _WORTH_THREADS else 1))
 
 
 def iterate(
@@ -116,38 +135,59 @@ def conv2d(images: np.ndarray, kernel: np.ndarray, padded: bool = True) -> np.nd
     matrix = kernel.reshape(-1, kernel.shape[-1])
     result = np.empty((batch, rows, columns, matrix.shape[1]), images.dtype)
     height = 1 + _TILE_BYTES // (columns * len(matrix) * images.itemsize)
-    for item in range(batch):
-        for top in range(0, rows, height):
-            tile = patches[item, top : top + height]
-            result[item, top : top + height] = tile.reshape(-1, columns, len(matrix)) @ matrix
+    tiles = [
+        (item, slice(top, top + height)) for item in range(batch) for top in range(0, rows, height)
+    ]
+
+    def convolve(at: int) -> None:
+        tile = result[tiles[at]].reshape(-1, matrix.shape[1])
+        np.matmul(patches[tiles[at]].reshape(-1, len(matrix)), matrix, out=tile)
+
+    _for_each(convolve, len(tiles), patches.size)
     return result
 
 
-def map_patches(
-    transform: Callable[[np.ndarray], np.ndarray], images: np.ndarray, size: int
+def filter_bank(
+    images: np.ndarray, analysis: np.ndarray, respond: Callable[[Any], Any], synthesis: np.ndarray
 ) -> np.ndarray:
-    """Transform every circular size × size patch, and add the results back where they came from.
+    """Filter circularly, change the responses, and add up the `synthesis` filters that they weigh.
 
-    `images` is (batch, channel, row, column). `transform` maps (batch, channel, size², patch) to
-    the same shape, and must treat each patch alone.
+    `images` is (batch, channel, row, column), and both banks are (batch, filter, tap), for square
+    kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel and
+    filter alone.
     """
-    batch, channels, rows, columns = images.shape
+    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
     margin = size - 1
     padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "wrap")
-    # On flattened rows a shift is one contiguous slice. The patches that straddle two rows only
-    # reach the margin, which is dropped.
-    width = padded.shape[-1]
-    flat = padded.reshape(batch, channels, -1)
-    offsets = [row * width + column for row in range(size) for column in range(size)]
-    count = flat.shape[-1] - offsets[-1]
-    result = np.zeros_like(flat)
-    length = 1 + _TILE_BYTES // (channels * size * size * images.itemsize)
-    for start in range(0, count, length):
-        stop = min(start + length, count)
-        tile = transform(np.stack([flat[..., start + at : stop + at] for at in offsets], 2))
-        for tap, at in enumerate(offsets):
-            result[..., start + at : stop + at] += tile[:, :, tap]
-    return result.reshape(padded.shape)[..., margin : margin + rows, margin : margin + columns]
+    spread = synthesis.reshape(batch, -1, size, size)[:, :, ::-1].transpose(0, 3, 2, 1)
+    spread = spread.reshape(batch, 1, 1, size, -1)
+    result = np.empty_like(images)
+    height = size + _TILE_BYTES // (channels * analysis.shape[1] * columns * images.itemsize)
+
+    def run(tile: int) -> None:
+        top, bottom = tile * height, (tile + 1) * height
+        part = padded[:, :, top : bottom + 2 * margin]
+        shifted = np.stack([part[..., at : at + columns + margin] for at in range(size)], 3)
+        responses = respond(analysis[:, None, None] @ _with_next_rows(shifted, size))
+        sums = spread @ _with_next_rows(responses, size)
+        result[:, :, top:bottom] = functools.reduce(
+            np.add, (sums[:, :, :, at, margin - at :][..., :columns] for at in range(size))
+        )
+
+    _for_each(run, math.ceil(rows / height), images.size * size**2)
+    return result
+
+
+def _with_next_rows(array: np.ndarray, count: int) -> np.ndarray:
+    """A view of (batch, channel, row, depth, column) in which a row has the depth of `count`."""
+    array = np.ascontiguousarray(array)
+    batch, channels, rows, depth, columns = array.shape
+    return as_strided(
+        array,
+        (batch, channels, rows - count + 1, count * depth, columns),
+        array.strides,
+        writeable=False,
+    )
 
 
 def leaky_relu(array: np.ndarray, leak: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from parsrecon.core.cores import allowed_cores
 from parsrecon.core.errors import InputError, SettingError
 
 Item = TypeVar("Item")
@@ -24,6 +25,7 @@ def tensorflow() -> Any:
     # Threaded FFTs that run side by side can take every worker, then wait on each other for ever.
     flags = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(allowed_cores()))
     import tensorflow as tf
 
     tf.get_logger().setLevel(logging.ERROR)

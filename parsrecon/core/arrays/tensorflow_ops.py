@@ -170,8 +170,10 @@ def _summed_products(left: list[Array], right: list[Array]) -> Array:
     return sum(tf.matmul(first, second, transpose_a=True), 0)
 
 
-def map_patches(transform: Callable[[Array], Array], images: Array, size: int) -> Array:
-    batch, channels, rows, columns = images.shape
+def filter_bank(
+    images: Array, analysis: Array, respond: Callable[[Array], Array], synthesis: Array
+) -> Array:
+    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
     taps = [(row, column) for row in range(size) for column in range(size)]
 
     margin = size - 1
@@ -196,7 +198,8 @@ def map_patches(transform: Callable[[Array], Array], images: Array, size: int) -
 
     # Each is the other's adjoint, which is cheaper than the gradient of its many slices.
     patches = tf.custom_gradient(lambda array: (gather(array), scatter))(images)
-    changed = transform(tf.reshape(patches, (batch, channels, len(taps), rows * columns)))
+    responses = analysis[:, None] @ tf.reshape(patches, (batch, channels, len(taps), -1))
+    changed = tf.transpose(synthesis, (0, 2, 1))[:, None] @ respond(responses)
     changed = tf.reshape(changed, patches.shape)
     return tf.custom_gradient(lambda array: (scatter(array), gather))(changed)
 

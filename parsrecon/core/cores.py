@@ -1,0 +1,105 @@
+"""Sharing the cores among threads: first over files, then slices, then parts of one slice."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+
+
+class _Share(NamedTuple):
+    """What a thread may use, of what the whole job may."""
+
+    cores: int
+    of: int
+    given_up: tuple[threading.Event, ...] = ()
+
+
+_share: ContextVar[_Share] = ContextVar("share")
+
+
+def _current() -> _Share:
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return _share.get(_Share(cores, cores))
+
+
+def usable_cores() -> int:
+    """This thread's share of the cores."""
+    return _current().cores
+
+
+def allowed_cores() -> int:
+    """Those of the whole job."""
+    return _current().of
+
+
+@contextmanager
+def using_cores(count: int | None) -> Iterator[None]:
+    """The job inside keeps to this many cores. None changes nothing."""
+    with _sharing(_Share(count, count) if count else _current()):
+        yield
+
+
+@contextmanager
+def _sharing(share: _Share) -> Iterator[None]:
+    before = _share.set(share)
+    try:
+        yield
+    finally:
+        _share.reset(before)
+
+
+@functools.cache
+def _libraries() -> Any:
+    import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _one_blas_thread() -> Any:
+    """A context for work whose threads fill the cores already; BLAS's would only fight them."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def in_parallel(
+    load: Callable[[int], Item], count: int, cores: int | None = None
+) -> Iterator[Item]:
+    """`load(0)` to `load(count - 1)` in order, with threads working a little ahead.
+
+    Each thread gets its share of the cores, for any parallel work of its own.
+    """
+    outer, given_up = _current(), threading.Event()
+    cores = cores or outer.cores
+    threads = max(1, min(cores, count))
+    share = _Share(cores // threads, outer.of, (*outer.given_up, given_up))
+
+    def run(index: int) -> Item:
+        # After Ctrl-C, a thread ends at its next slice and not at the end of its file.
+        if any(event.is_set() for event in share.given_up):
+            raise CancelledError
+        with _sharing(share):
+            return load(index)
+
+    if threads == 1:
+        yield from map(run, range(count))
+        return
+    with _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Item]] = deque()
+        try:
+            for index in range(count):
+                running.append(pool.submit(run, index))
+                if len(running) > threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            given_up.set()
