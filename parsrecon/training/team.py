@@ -90,13 +90,24 @@ class Team:
     def _spread_out(self, function: Callable[..., Any], shared: Any, parts: Sequence[Any]) -> Any:
         tf, strategy = tensorflow(), self._strategy
 
-        def run(part: Any) -> Any:
-            return tf.distribute.get_replica_context().all_reduce("MEAN", function(shared, part))
-
         dealt = strategy.experimental_distribute_values_from_function(
             lambda context: parts[context.replica_id_in_sync_group % len(parts)]
         )
-        return strategy.experimental_local_results(strategy.run(run, (dealt,)))[0]
+
+        def run(part: Any) -> Any:
+            # As one vector, it takes one exchange.
+            result = function(shared, part)
+            return result, tf.concat(
+                [tf.reshape(leaf, [-1]) for leaf in tf.nest.flatten(result)], 0
+            )
+
+        results, vectors = strategy.run(run, (dealt,))
+        like = strategy.experimental_local_results(results)[0]
+        shapes = [leaf.shape for leaf in tf.nest.flatten(like)]
+        pieces = tf.split(
+            strategy.reduce("MEAN", vectors, None), [shape.num_elements() for shape in shapes]
+        )
+        return tf.nest.pack_sequence_as(like, list(map(tf.reshape, pieces, shapes)))
 
 
 def _second(_: Any, value: Any) -> Any:

@@ -1,0 +1,140 @@
+"""Training, inference and attack against the same jobs in PyTorch."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+from timing import Bench, medians, show
+
+import parsrecon
+from parsrecon import Scan
+from parsrecon.core.measurement import measure
+from parsrecon.methods.network import Network
+from parsrecon.networks.architecture import Model
+from parsrecon.training.examples import Batch
+from parsrecon.training.settings import TrainSettings
+from parsrecon.training.step import Learner
+from parsrecon.training.team import Team
+
+PSNR, GAIN = 36.6, 19
+PEERS_SECONDS, PEERS_STEPS = 400, 250
+
+
+def undersampled(bench: Bench, name: str, mask: str) -> Scan:
+    pattern = parsrecon.read_mask(bench.data / "masks" / f"{mask}.npy")
+    return parsrecon.undersample(parsrecon.read_scan(bench.data / "val" / f"{name}.h5"), pattern)
+
+
+def for_pytorch(scan: Scan) -> dict[str, np.ndarray]:
+    """The uncentred spectra of the centred images."""
+    images = parsrecon.reconstruct(scan, "zero-filled", keep_complex=True)
+    mask = np.fft.ifftshift(scan.read(0)[1])[None]
+    return {
+        "kspace": np.fft.fft2(images, norm="ortho") * mask,
+        "mask": mask,
+        "truth": np.asarray(scan.reference),
+    }
+
+
+def race_to(
+    bench: Bench,
+    case: str,
+    goal: float,
+    peer: str,
+    ours: Callable[[int], tuple[float, float]],
+    ladder: tuple[int, ...],
+) -> None:
+    """The peer stops when it gets there. Ours has a schedule, so its shortest good run counts."""
+    took, output = bench.run(f"{bench.peer('with_pytorch')} {peer}")
+    theirs = json.loads(output)
+    for steps in ladder:
+        seconds, result = ours(steps)
+        if result >= goal:
+            break
+    show(
+        case,
+        {"PyTorch": took - theirs["paused"], "parsrecon": seconds},
+        {
+            "PyTorch": f"{theirs['result']:.2f} in {theirs['steps']} steps",
+            "parsrecon": f"{result:.2f} in {steps} steps",
+        },
+    )
+
+
+def training(bench: Bench) -> None:
+    scan = undersampled(bench, "brain_singlecoil", "gaussian_25")
+    brains = sorted((bench.data / "train").glob("brain_*"))
+    images = np.concatenate([parsrecon.read_scan(path).reference for path in brains])
+    masks = np.fft.ifftshift(
+        [parsrecon.make_mask("gaussian", (64, 64), seed=at) for at in range(500)], (1, 2)
+    )
+    np.savez(bench.folder / "case.npz", images=images, masks=masks, **for_pytorch(scan))
+
+    def ours(steps: int) -> tuple[float, float]:
+        options = f"--parseval --kind gaussian --rate 0.25 --steps {steps} --force"
+        seconds, _ = bench.run(f"parsrecon train '{bench.data / 'train'}' {options}")
+        found = parsrecon.reconstruct(scan, bench.folder / "model.h5")
+        return seconds, parsrecon.score(found, np.asarray(scan.reference)).psnr
+
+    race_to(
+        bench,
+        f"Training to {PSNR} dB",
+        PSNR,
+        f"train case.npz {PSNR} {PEERS_SECONDS}",
+        ours,
+        (50, 100, 200, 400, 800),
+    )
+
+
+def attack(bench: Bench) -> None:
+    scan, weights = (
+        undersampled(bench, "attack_case", "lines_3x_192"),
+        bench.data / "weights/deepmrinet_d5_c5.npz",
+    )
+    np.savez(bench.folder / "case.npz", **for_pytorch(scan))
+    parsrecon.write_scan(bench.folder / "case.h5", scan)
+
+    def ours(steps: int) -> tuple[float, float]:
+        seconds, output = bench.run(
+            f"parsrecon attack case.h5 -m '{weights}' --steps {steps} --json"
+        )
+        return seconds, json.loads(output)["gain"]
+
+    race_to(
+        bench,
+        f"Attacking DeepMRINet to a gain of {GAIN}",
+        GAIN,
+        f"attack case.npz '{weights}' {GAIN} {PEERS_STEPS}",
+        ours,
+        (10, 15, 20, 30, 60),
+    )
+
+
+def warm(bench: Bench) -> None:
+    theirs = json.loads(bench.run(f"{bench.peer('with_pytorch')} warm")[1])
+    scan, network = (
+        undersampled(bench, "brain_singlecoil", "gaussian_25").select(0),
+        parsrecon.DeepMRINet(),
+    )
+    model, measured = (
+        Model(network, network.initial_weights(np.random.default_rng(0))),
+        measure(scan, 0),
+    )
+    runner, learner = (
+        parsrecon.Runner(Network(model), "cpu"),
+        Learner(model, TrainSettings(), Team("cpu")),
+    )
+    kspace = measured.kspace / np.abs(scan.reference[0]).max()
+    batch = Batch(kspace, measured.acquisition, 0 * kspace, np.stack([kspace] * 2, 1))
+    jobs = {
+        "inference": lambda: runner.images(scan),
+        "training step": lambda: learner.step([batch], 1e-3, None),
+    }
+    for job in jobs.values():
+        job()
+    for name, seconds in medians(jobs).items():
+        show(
+            f"The thesis's cascade, warm {name}, 256²",
+            {"PyTorch": theirs[name], "parsrecon": seconds},
+            {},
+        )
