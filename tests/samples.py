@@ -2,6 +2,7 @@
 
 import h5py
 import numpy as np
+import pydicom
 
 from parsrecon.core.acquisition import Acquisition
 from parsrecon.core.synthetic import coil_maps, phantom, smooth_phase
@@ -132,3 +133,13 @@ def write_ismrmrd(path, xml, readouts):
             (table["head"]["idx"] if name in _COUNTERS.split() else table["head"])[name][at] = value
         table["data"][at] = np.ascontiguousarray(values, np.complex64).view(np.float32).ravel()
     return write_hdf5(path, **{"dataset/xml": [xml.encode()], "dataset/data": table})
+
+
+def write_dicom(path, pixels, position, series="1.2.3"):
+    image = pydicom.Dataset()
+    image.SOPClassUID, image.SeriesInstanceUID = pydicom.uid.MRImageStorage, series
+    image.set_pixel_data(pixels, "MONOCHROME2", 16)
+    image.PatientName, image.RescaleSlope, image.RescaleIntercept = "Jane^Doe", 2, 0
+    image.ImageOrientationPatient, image.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [5, 6, position]
+    image.PixelSpacing = [0.5, 0.8]
+    image.save_as(path, enforce_file_format=True)

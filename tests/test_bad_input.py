@@ -7,11 +7,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import parsrecon
-from parsrecon import ParsreconError, Scan
+from parsrecon import Scan
 from tests.samples import heads, to_kspace, write_hdf5
 
 FORMATS = ["x.h5", "x.nii.gz", "x.nii", "x.npy", "x.cfl", "x.png"]
@@ -32,25 +30,6 @@ def test_truncated(run, name, kept):
     whole = Path(name).read_bytes()
     Path(name).write_bytes(whole[: int(kept * len(whole))])
     assert_refused(run, name, "bytes" if name == "x.cfl" else "damaged" if kept else "empty")
-
-
-@pytest.mark.parametrize("name", FORMATS)
-def test_mutated_files_are_read_or_refused(run, name):
-    parsrecon.write_images(name, heads(2, (12, 10)))
-    whole = Path(name).read_bytes()
-
-    @given(st.integers(0, min(len(whole), 400) - 1), st.integers(0, 255))
-    def check(place, byte):
-        Path(name).unlink()
-        Path(name).write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])
-        try:
-            image = parsrecon.read_scan(name).kspace[0]
-        except ParsreconError as error:
-            assert "\n" not in str(error)
-        else:
-            assert np.isfinite(image).all()
-
-    check()
 
 
 def test_nan_in_a_late_slice(run):

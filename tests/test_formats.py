@@ -20,6 +20,7 @@ from tests.samples import (
     heads,
     random_complex,
     to_kspace,
+    write_dicom,
     write_hdf5,
     write_matlab73,
 )
@@ -288,18 +289,6 @@ def test_outputs_follow_fastmri_and_name_nobody(run):
             np.float32,
         )
     assert b"Jane" not in Path("k.h5").read_bytes() + Path("x.h5").read_bytes()
-
-
-def write_dicom(path, pixels, position, series="1.2.3"):
-    import pydicom
-
-    image = pydicom.Dataset()
-    image.SOPClassUID, image.SeriesInstanceUID = pydicom.uid.MRImageStorage, series
-    image.set_pixel_data(pixels, "MONOCHROME2", 16)
-    image.PatientName, image.RescaleSlope, image.RescaleIntercept = "Jane^Doe", 2, 0
-    image.ImageOrientationPatient, image.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [5, 6, position]
-    image.PixelSpacing = [0.5, 0.8]
-    image.save_as(path, enforce_file_format=True)
 
 
 def test_dicom_series_are_sorted_by_position(run):

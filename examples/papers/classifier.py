@@ -10,12 +10,21 @@ from pictures import Labelled, load_pictures
 
 from parsrecon.layers import ParsevalConstraint, layer_bounds
 
+# Each has its constraint, then the thesis's accuracy and mean SNR.
+VARIANTS = {
+    "plain": (None, 0.812, 7.8),
+    "Parseval": (ParsevalConstraint(non_expansive=False), 0.824, 4.2),
+    "non-expansive": (ParsevalConstraint(), "", ""),
+}
 
-def build(shape: tuple[int, ...], is_parseval: bool, dropout: float) -> keras.Model:
+
+def build(
+    shape: tuple[int, ...], constraint: ParsevalConstraint | None, dropout: float
+) -> keras.Model:
     """Figure 6.4: four convolutions and three dense layers."""
-    constraint, layers = ParsevalConstraint(), keras.layers
+    layers = keras.layers
     kernel = {"kernel_initializer": "orthogonal"}
-    if is_parseval:
+    if constraint:
         kernel = {"kernel_initializer": constraint.initializer, "kernel_constraint": constraint}
     convolutions = [
         layers.Conv2D(width, 3, padding="same", activation="relu", **kernel)
@@ -87,11 +96,12 @@ def main(quick: bool, data: str) -> Figure:
     training, test = load_pictures(data)
     figure, rows = Figure((10, 3.6), layout="constrained"), []
     axes = figure.subplots(1, 2, sharey=True)
-    for name, thesis, colour in (("plain", (0.812, 7.8), "C0"), ("Parseval", (0.824, 4.2), "C1")):
+    for at, (name, (constraint, *thesis)) in enumerate(list(VARIANTS.items())[: 2 if quick else 3]):
+        colour = f"C{at}"
         keras.utils.set_random_seed(0)
-        model, bare = (build(test[0].shape[1:], name == "Parseval", rate) for rate in (0.2, 0))
+        model, bare = (build(test[0].shape[1:], constraint, rate) for rate in (0.2, 0))
         careful = fit(model, keras.optimizers.Adam(), training, test, 1 if quick else 50)
-        careless = fit(bare, keras.optimizers.SGD(0.03, 0.9), training, test, 1 if quick else 150)
+        careless = fit(bare, keras.optimizers.SGD(0.03, 0.9), training, test, 1 if quick else 100)
         for axis, history in zip(axes, (careful, careless), strict=True):
             axis.plot(history["accuracy"], "--", color=colour, label=f"{name}, training")
             axis.plot(history["val_accuracy"], color=colour, label=f"{name}, test")

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
+import numpy as np
 
 from parsrecon.core.errors import InputError
+from parsrecon.core.stack import Stack
 from parsrecon.io.atomic import replacing
+from parsrecon.io.heaps import check_heaps
 from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
 
 
@@ -28,6 +32,10 @@ def open_hdf5(path: Path) -> tuple[dict[str, h5py.Dataset], Record]:
             if item.external or item.is_virtual:
                 raise _outside(name)
             datasets[name] = item
+    types = [dataset.dtype for dataset in datasets.values()]
+    types += [file.attrs.get_id(RECORD_NAME).dtype] if RECORD_NAME in file.attrs else []
+    if any(dtype.hasobject for dtype in types):
+        check_heaps(path, datasets.values())
     return datasets, decode_record(file.attrs.get(RECORD_NAME))
 
 
@@ -42,7 +50,28 @@ def _outside(name: str) -> InputError:
 
 @contextmanager
 def create_hdf5(path: Path, record: str) -> Iterator[h5py.File]:
+    """With `store`, every byte is under a checksum, so damage cannot pass for data."""
     # Through a Python file, a full disk is an ordinary error and no lock is asked for.
-    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
-        file.attrs[RECORD_NAME] = record
+    with (
+        replacing(path) as partial,
+        partial.open("w+b") as stream,
+        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+    ):
+        # Text of variable length would go to a heap that has no checksum.
+        file.attrs[RECORD_NAME] = np.bytes_(record)
         yield file
+
+
+def store(file: h5py.File, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:
+    """A stack goes in one slice at a time."""
+    if not values.shape:
+        in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        in_header.set_layout(h5py.h5d.COMPACT)
+        file.create_dataset(name, data=values, dcpl=in_header)
+    elif isinstance(values, Stack):
+        chunk = (1, *values.shape[1:])
+        dataset = file.create_dataset(name, values.shape, dtype, chunks=chunk, fletcher32=True)
+        for index, item in enumerate(values):
+            dataset[index] = item
+    else:
+        file.create_dataset(name, dtype=dtype, data=values, fletcher32=True)

@@ -14,6 +14,9 @@ from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
 
 def load_picture(path: Path) -> np.ndarray:
     """(page, row, column), at the file's own bit depth."""
+    # Decoding alone does not check a PNG's sums.
+    with Image.open(path) as picture:
+        picture.verify()
     with Image.open(path) as picture:
         shape = (getattr(picture, "n_frames", 1), 1, picture.height, picture.width)
         check_scan_shape(shape)

@@ -9,14 +9,14 @@ from parsrecon.core.errors import InputError
 from parsrecon.core.limits import check_bytes
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
-from parsrecon.io.hdf5 import create_hdf5, open_hdf5
+from parsrecon.io.hdf5 import create_hdf5, open_hdf5, store
 from parsrecon.io.provenance import Record, encode_record
 
 
 def write_weights(path: Path, kind: str, arrays: dict[str, np.ndarray], **fields: Any) -> None:
     with create_hdf5(path, encode_record(kind, **fields)) as file:
         for name, array in arrays.items():
-            file.create_dataset(name, data=array, fletcher32=np.size(array) > 1)
+            store(file, name, np.asarray(array))
 
 
 def read_weights(path: Path, kind: str) -> tuple[dict[str, np.ndarray], Record]:

@@ -59,10 +59,10 @@ def _write_planes(
     stack = values if isinstance(values, Stack) else Stack.repeat(values, 1)
     match EXTENSIONS[output_extension(path, allowed)]:
         case "hdf5":
-            from parsrecon.io.hdf5 import create_hdf5
+            from parsrecon.io.hdf5 import create_hdf5, store
 
             with create_hdf5(path, record) as file:
-                _store(file, name, values, dtype)
+                store(file, name, values, dtype)
         case "nifti":
             from parsrecon.io.nifti import write_nifti_images
 
@@ -92,11 +92,11 @@ def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
         case "cfl":
             write_cfl(path, Stack(scan.kspace.shape, lambda index: scan.read(index)[0]), record)
         case "hdf5":
-            from parsrecon.io.hdf5 import create_hdf5
+            from parsrecon.io.hdf5 import create_hdf5, store
 
             with create_hdf5(path, record) as file:
                 for name, values in fastmri_arrays(scan).items():
-                    _store(file, name, values, values[0].dtype)
+                    store(file, name, values, values[0].dtype)
                     if name.startswith("reconstruction"):
                         sizes = [
                             (image.max(), np.linalg.norm(image.astype(float)))
@@ -104,16 +104,6 @@ def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
                         ]
                         file.attrs["max"] = float(max(peak for peak, _ in sizes))
                         file.attrs["norm"] = math.hypot(*(size for _, size in sizes))
-                file["ismrmrd_header"] = format_header(
-                    scan.grid, scan.image_shape, scan.geometry.spacing
-                )
+                header = format_header(scan.grid, scan.image_shape, scan.geometry.spacing)
+                store(file, "ismrmrd_header", np.array(header, bytes))
                 file.attrs["acceleration"] = scan.acceleration
-
-
-def _store(file: Any, name: str, values: Stack | np.ndarray, dtype: Any) -> None:
-    dataset = file.create_dataset(name, values.shape, dtype)
-    if isinstance(values, Stack):
-        for index, item in enumerate(values):
-            dataset[index] = item
-    else:
-        dataset[...] = values
