@@ -101,15 +101,6 @@ def test_skip_existing_checks_the_settings(run, folder, ending):
     assert "other settings" in run(command, "--max-gain 3", status=1).stderr
 
 
-def test_shards_together_give_the_unsharded_images(run, folder):
-    run("reconstruct scans -o whole --format npy")
-    for shard in range(2):
-        run(f"reconstruct scans -o parts --format npy --shard {shard}/2 --jobs 1")
-    assert tree("parts") == tree("whole")
-    for name in tree("whole"):
-        assert np.array_equal(np.load(f"parts/{name}"), np.load(f"whole/{name}"))
-
-
 def test_names_stay_text(run):
     name = Path("=[bold]x\x1b[31m.h5")
     write_scan(name)

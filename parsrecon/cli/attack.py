@@ -160,12 +160,11 @@ def attack(
     sources = batch.sources(targets.output)
     protected = [Path(method), undersampler.mask, reader.maps]
     plan = targets.plan(sources, SCAN_OUTPUTS, "attacked", protected) if targets.output else {}
-    settings = attacker.method.settings | reader.settings | undersampler.settings
+    settings = attacker.method.settings | reader.settings(slices) | undersampler.settings
     settings |= {
         "searches": [vars(search) for search in searches],
         "objective": [objective, region],
     }
-    settings["slices"] = slices and [slices.start, slices.stop]
 
     def work(source: "Source") -> list[Row]:
         if path := plan.get(source):

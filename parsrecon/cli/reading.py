@@ -25,9 +25,11 @@ class Reader:
     coils: int | None = None
     whiten: bool = True
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return asdict(self) | {"maps": self.maps and fingerprint(self.maps)}
+    def settings(self, slices: slice | None) -> dict[str, Any]:
+        return asdict(self) | {
+            "maps": self.maps and fingerprint(self.maps),
+            "slices": slices and [slices.start, slices.stop],
+        }
 
     def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
         from parsrecon.core.coils import compress

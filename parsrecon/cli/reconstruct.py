@@ -59,8 +59,7 @@ def reconstruct(
     protected = [Path(method), undersampler.mask, reader.maps]
     plan = targets.plan(batch.sources(targets.output), IMAGE_OUTPUTS, "reconstructed", protected)
     runner = Runner(reconstructor, device, scans=len(plan) // batch.shard[1] or 1)
-    settings = runner.settings(keep_complex) | reader.settings | undersampler.settings
-    settings["slices"] = slices and [slices.start, slices.stop]
+    settings = runner.settings(keep_complex) | reader.settings(slices) | undersampler.settings
 
     def work(source: "Source") -> list[Row]:
         path, started = plan[source], time.perf_counter()

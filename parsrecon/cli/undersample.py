@@ -47,9 +47,7 @@ def undersample(
         "undersampled",
         [undersampler.mask, reader.maps],
     )
-    settings = (
-        undersampler.settings | reader.settings | {"slices": slices and [slices.start, slices.stop]}
-    )
+    settings = undersampler.settings | reader.settings(slices)
 
     def work(source: "Source") -> list[Row]:
         path = plan[source]

@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -29,19 +30,18 @@ def _users_code(what: object) -> Iterator[None]:
         raise InputError(f"{what} raised {type(error).__name__}: {detail}") from error
 
 
-class External(Reconstructor):
-    """Calls `model(kspace, mask)` on tensors, or `model(kspace, mask, maps)` with several coils.
-
-    K-space and maps are complex64 (1, coil, row, column), and the mask is float32
-    (1, 1, row, column). The model returns a complex or real (1, row, column) image.
-    """
+class OwnModel(Reconstructor):
+    """Gives one image from a user's code. `source` is where that came from."""
 
     name = "external"
     is_external = is_single_precision = True
     takes_batches = False
 
-    def __init__(self, model: Callable[..., Any], source: Path | None = None) -> None:
-        self._model, self._source = model, source
+    def __init__(self, source: Path | None) -> None:
+        self._source = source
+
+    @abstractmethod
+    def _image(self, kspace: Array, acquisition: Acquisition) -> Array: ...
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -54,6 +54,18 @@ class External(Reconstructor):
             raise InputError(f"{self} returned shape {tuple(image.shape)}, where {shape} is needed")
         image = ops.reshape(image, shape)
         return acquisition.expand(ops.complex(ops.real(image), ops.imag(image)))
+
+
+class External(OwnModel):
+    """Calls `model(kspace, mask)` on tensors, or `model(kspace, mask, maps)` with several coils.
+
+    K-space and maps are complex64 (1, coil, row, column), and the mask is float32
+    (1, 1, row, column). The model returns a complex or real (1, row, column) image.
+    """
+
+    def __init__(self, model: Callable[..., Any], source: Path | None = None) -> None:
+        super().__init__(source)
+        self._model = model
 
     def _image(self, kspace: Array, acquisition: Acquisition) -> Array:
         tf = tensorflow()

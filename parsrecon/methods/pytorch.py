@@ -16,14 +16,14 @@ from parsrecon.core.arrays import Array
 from parsrecon.core.arrays.runtime import tensorflow
 from parsrecon.core.errors import InputError
 from parsrecon.methods import pytorch_worker
-from parsrecon.methods.external import External
+from parsrecon.methods.external import OwnModel
 
 INTERPRETER_VARIABLE = "PARSRECON_TORCH_PYTHON"
 
 
-class PyTorch(External):
+class PyTorch(OwnModel):
     def __init__(self, file: Path, factory: str) -> None:
-        super().__init__(self._ask, file)
+        super().__init__(file)
         self.label, self._lock = f"torch:{file}:{factory}", threading.Lock()
         interpreter = os.environ.get(INTERPRETER_VARIABLE, sys.executable)
         command = [interpreter, pytorch_worker.__file__, str(file), factory]

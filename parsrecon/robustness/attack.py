@@ -102,6 +102,8 @@ class Attacker:
         self._objective, self.seed = objective or Objective(), seed
         self._differentiator = Differentiator(method, device)
         self._is_checked = not method.is_external
+        # The later tests of an audit come back to a slice, whose maps and image are slow to find.
+        self._last: tuple[Scan, int, Probe] | None = None
 
     @property
     def steps(self) -> int:
@@ -109,7 +111,10 @@ class Attacker:
         return sum(search.steps for search in self.searches)
 
     def probe(self, scan: Scan, index: int) -> Probe:
-        return Probe(self._differentiator, measure(scan, index, self.method.needs_maps))
+        if not (self._last and self._last[0] is scan and self._last[1] == index):
+            measured = measure(scan, index, self.method.needs_maps)
+            self._last = scan, index, Probe(self._differentiator, measured)
+        return self._last[2]
 
     def run(
         self, scan: Scan, slices: slice | int | None = None, on_step: OnStep = lambda: None

@@ -84,7 +84,8 @@ def run_audit(
     index = max(findings, key=lambda found: found.gain).slice
     smallest = next(found for found in findings if found.slice == index)
     on_step()
-    details = detail_test(attacker.method, smallest.measured, measure(scan, index))
+    with_maps = smallest.measured if attacker.method.needs_maps else measure(scan, index)
+    details = detail_test(attacker.method, smallest.measured, with_maps)
     on_step()
     sampling = sampling_test(attacker.method, original.select(index), attacker.seed)
     on_step()

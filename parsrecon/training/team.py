@@ -52,7 +52,7 @@ class Team:
         if workers > 1:
             if not self.has_gpus:
                 tf.config.set_visible_devices([], "GPU")
-            resolver = _slurm_resolver() if _is_slurm_step() else None
+            resolver = _slurm_resolver(workers) if _is_slurm_step() else None
             self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
         elif len(devices := tf.config.list_logical_devices(kind)) > 1:
             self._strategy = tf.distribute.MirroredStrategy(devices)
@@ -114,18 +114,17 @@ def _second(_: Any, value: Any) -> Any:
     return value
 
 
-def _slurm_resolver() -> Any:
-    # Slurm has shown each task its own GPUs already, and the resolver would need nvidia-smi.
-    # Jobs that share a node get different ports.
-    port = 20000 + 16 * (int(os.environ.get("SLURM_JOB_ID", 0)) % 700)
-    count = len(tensorflow().config.get_visible_devices("GPU"))
-    resolver = tensorflow().distribute.cluster_resolver.SlurmClusterResolver(
-        port_base=port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+def _slurm_resolver(workers: int) -> Any:
+    resolvers = tensorflow().distribute.cluster_resolver
+    # It is asked only for addresses: Slurm has shown each task its own GPUs already. The job's
+    # number keeps jobs that share a node off each other's ports.
+    slurm = resolvers.SlurmClusterResolver(
+        port_base=20000 + 16 * (int(os.environ.get("SLURM_JOB_ID", 0)) % 700),
+        gpus_per_node=workers,
+        gpus_per_task=1,
+        auto_set_gpu=False,
     )
-    return tensorflow().distribute.cluster_resolver.SimpleClusterResolver(
-        resolver.cluster_spec(),
-        "",
-        *resolver.get_task_info(),
-        num_accelerators={"GPU": count},
-        rpc_layer="grpc",
+    gpus = {"GPU": len(tensorflow().config.get_visible_devices("GPU"))}
+    return resolvers.SimpleClusterResolver(
+        slurm.cluster_spec(), "", *slurm.get_task_info(), num_accelerators=gpus, rpc_layer="grpc"
     )
