@@ -15,7 +15,6 @@ from parsrecon.core.errors import InputError, SettingError
 from parsrecon.methods.model_file import BUNDLED_MODEL
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
-from parsrecon.networks.deepmrinet import PRESETS
 from parsrecon.networks.frames import whitening
 from parsrecon.networks.parseval import orthogonal, retract
 from parsrecon.networks.spectra import layer_spectrum
@@ -141,7 +140,7 @@ def test_retraction_restores_orthogonality(rng):
 
 
 def test_the_thesis_network_is_within_its_known_bound(rng):
-    architecture = DeepMRINet(parseval=True, **PRESETS["thesis"])
+    architecture = DeepMRINet(parseval=True, **DeepMRINet.presets["thesis"])
     assert cascade_bound((1, step) for step in architecture.data_steps) == pytest.approx(
         1.168, abs=1e-3
     )
