@@ -51,11 +51,12 @@ def _outside(name: str) -> InputError:
 @contextmanager
 def create_hdf5(path: Path, record: str) -> Iterator[h5py.File]:
     """With `store`, every byte is under a checksum, so damage cannot pass for data."""
-    # Through a Python file, a full disk is an ordinary error and no lock is asked for.
+    # Through a Python file, a full disk is an ordinary error and no lock is asked for. A cached
+    # chunk would be written as its dataset closes, where an error crashes HDF5.
     with (
         replacing(path) as partial,
         partial.open("w+b") as stream,
-        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+        h5py.File(stream, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file,
     ):
         # Text of variable length would go to a heap that has no checksum.
         file.attrs[RECORD_NAME] = np.bytes_(record)

@@ -129,16 +129,9 @@ def write_nifti_scan(path: Path, scan: Scan, record: str) -> None:
     header.extensions.append(
         Nifti1Extension(_PRIVATE_CODE, _ARRAYS_MARK + archive.getvalue() + _END_MARK)
     )
-    _write(
-        path,
-        header,
-        kspace
-        if scan.coils == 1
-        else np.asarray(kspace)
-        .reshape(len(scan), scan.coils, *scan.grid)
-        .swapaxes(0, 1)
-        .reshape(-1, *scan.grid),
-    )
+    if scan.coils > 1:
+        kspace = np.asarray(kspace).swapaxes(0, 1).reshape(-1, *scan.grid)
+    _write(path, header, kspace)
 
 
 def _header(shape: list[int], dtype: Any, geometry: Geometry, record: str) -> Any:

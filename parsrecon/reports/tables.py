@@ -58,6 +58,10 @@ def _gain(found: "Finding") -> str:
     return number(found.gain) + " (approx. gradient)" * found.approximate_gradient
 
 
+def _yes_or_no(answer: bool | None) -> str:
+    return {True: "yes", False: "no", None: "-"}[answer]
+
+
 def finding_rows(findings: Sequence["Finding"]) -> Rows:
     """The thesis's Table 6.1, with random noise and the proved bound beside it."""
     return [
@@ -88,11 +92,7 @@ def audit_rows(audits: Sequence["Audit"]) -> Rows:
                 audit.g_factor or audit.local.typical_noise
             ),
             "detail\nkept": f"{audit.detail_recovered:.0%}",
-            "worse with\nmore data": "-"
-            if not audit.sampling
-            else "yes"
-            if audit.sampling.falls
-            else "no",
+            "worse with\nmore data": _yes_or_no(audit.sampling and bool(audit.sampling.falls)),
         }
         for audit in audits
     ]
