@@ -7,18 +7,14 @@ installed in benchmarks/.peers, unless --peers names a Python that has them.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 
 import click
 import networks
 import reconstruction
 from timing import Bench, show
-
-HERE = Path(__file__).resolve().parent
 
 
 def small_commands(bench: Bench) -> None:
@@ -45,18 +41,11 @@ GROUPS = {
 }
 
 
-def installed_peers() -> str:
-    python, requirements = HERE / ".peers/bin/python", HERE / "peers/requirements.txt"
-    venv.create(HERE / ".peers", with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "-qr", requirements], check=True)
-    return str(python)
-
-
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path, resolve_path=True))
 @click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
-@click.option("--peers", default=installed_peers, help="A Python that has SigPy and PyTorch.")
-def main(data: Path, groups: tuple[str, ...], peers: str) -> None:
+@click.option("--peers", help="A Python that has SigPy and PyTorch.")
+def main(data: Path, groups: tuple[str, ...], peers: str | None) -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for group in groups or GROUPS:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,26 +1,37 @@
 """Timing commands in turn, and printing the comparison."""
 
+import functools
 import statistics
 import subprocess
 import time
+import venv
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
+HERE = Path(__file__).resolve().parent
 ROUNDS, ENOUGH_SECONDS = 5, 20
+
+
+@functools.cache
+def installed_peers() -> Path:
+    python, requirements = HERE / ".peers/bin/python", HERE / "peers/requirements.txt"
+    venv.create(HERE / ".peers", with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "-qr", requirements], check=True)
+    return python
 
 
 class Bench(NamedTuple):
     data: Path
-    peers: str
-    """The Python that has SigPy and PyTorch."""
+    peers: str | None
+    """The Python that has SigPy and PyTorch. None: one is set up when it is first needed."""
     folder: Path
     """Empty, for the commands to work in."""
 
     def peer(self, name: str) -> str:
-        return f"'{self.peers}' '{Path(__file__).resolve().parent / 'peers' / name}.py'"
+        return f"'{self.peers or installed_peers()}' '{HERE / 'peers' / name}.py'"
 
     def run(self, command: str) -> tuple[float, str]:
         """The seconds that a shell command takes, and its output."""

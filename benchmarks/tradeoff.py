@@ -4,6 +4,7 @@
 
 DATA has val/, masks/ and weights/. MODELS has unconstrained.h5 and thesis-parseval.h5, trained as
 docs/benchmarks.md shows. Each result is kept in MODELS/results, so a stopped run goes on.
+The figure is MODELS/tradeoff.png.
 """
 
 import json
@@ -19,7 +20,6 @@ import parsrecon
 MASKS = {"gaussian_25": "Gaussian points, 25%", "lines_4x": "random lines, 4×"}
 DIAL = (1.5, 2, 3, 4, 6, 10)
 STEPS = 40
-FIGURE = Path(__file__).parents[1] / "docs" / "tradeoff.png"
 
 Result = dict[str, float | None]
 
@@ -99,7 +99,7 @@ def main(data: Path, models: Path) -> None:
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
-    figure.savefig(FIGURE, dpi=100)
+    figure.savefig(models / "tradeoff.png", dpi=100)
 
 
 if __name__ == "__main__":

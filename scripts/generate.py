@@ -11,16 +11,21 @@ from parsrecon.cli.main import parsrecon
 from parsrecon.core.version import VERSION
 
 # A fixed date keeps the pages from changing when nothing else has.
-RELEASE_DATE = "2027-01-02"
+RELEASE_DATE = "2027-01-03"
 SHELLS = {"parsrecon": BashComplete, "_parsrecon": ZshComplete, "parsrecon.fish": FishComplete}
+
+
+def man_page(ctx: click.Context) -> str:
+    title, body = generate_man_page(ctx, VERSION, RELEASE_DATE).split("\n", 1)
+    # Hyphenation and justified lines would break the examples' file names and spacing.
+    return f"{title}\n.nh\n.ad l\n{body}"
 
 
 def generated_files() -> dict[str, str]:
     root = click.Context(parsrecon, info_name="parsrecon", **parsrecon.context_settings)
     contexts = [click.Context(command, root, name) for name, command in parsrecon.commands.items()]
     files = {
-        f"man/{ctx.command_path.replace(' ', '-')}.1": generate_man_page(ctx, VERSION, RELEASE_DATE)
-        for ctx in (root, *contexts)
+        f"man/{ctx.command_path.replace(' ', '-')}.1": man_page(ctx) for ctx in (root, *contexts)
     }
     for name, shell in SHELLS.items():
         script = shell(parsrecon, {}, "parsrecon", "_PARSRECON_COMPLETE").source()

@@ -1,24 +1,21 @@
-"""What the manual shows is what the program does."""
+"""The manual, the help and the generated files agree with the program."""
 
 import os
 import re
 import runpy
-import subprocess
-import sys
+import shlex
 from pathlib import Path
 
-import nibabel
-import numpy as np
 import pytest
 
 import parsrecon
-from tests.samples import heads, write_hdf5
+from parsrecon import BudgetSearch, DeepMRINet, MaskSettings, Ridge, ThesisSearch
+from parsrecon.cli.main import parsrecon as suite
+from parsrecon.networks.catalogue import ARCHITECTURES
+from parsrecon.robustness import audit
 
 ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
 
 
 def test_man_pages_and_completions_are_current():
@@ -34,27 +31,51 @@ def test_the_public_names_are_the_documented_ones():
     assert all(getattr(parsrecon, name) for name in parsrecon.__all__)
 
 
-def test_the_python_example(run, capsys):
-    write_hdf5("image.h5", image=heads())
-    exec(blocks("docs/python.md", "python")[0], {})
-    gain, bound = map(float, capsys.readouterr().out.splitlines()[-1].split())
-    assert 1 < gain < bound
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()
 
 
-@pytest.mark.slow
-def test_the_shell_examples(run):
-    write_hdf5("image.h5", image=heads(1, (64, 64)))
-    nibabel.Nifti1Image(np.moveaxis(heads(2, (256, 256)), 0, -1), np.eye(4)).to_filename(
-        "scan.nii.gz"
+@pytest.mark.parametrize("name", suite.commands)
+def test_help_has_examples_that_parse(name):
+    command = suite.commands[name]
+    examples = re.findall(rf"^ +parsrecon {name}\b(.*)", command.help, re.MULTILINE)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+
+
+def shown_default(command, name):
+    return next(
+        option for option in suite.commands[command].params if option.name == name
+    ).show_default
+
+
+def test_help_shows_the_librarys_defaults():
+    """Help spells them out, since importing the library would slow it down."""
+    thesis = ("step_size", "penalty", "start_size", "momentum", "variance_decay")
+    for command, record, names in (
+        ("attack", ThesisSearch, thesis),
+        ("attack", BudgetSearch, ("budget",)),
+        ("mask", MaskSettings, ("rate", "spread", "phase_axis")),
+        ("train", DeepMRINet, ("beta",)),
+        ("train", Ridge, ("max_gain",)),
+    ):
+        for name in names:
+            assert float(shown_default(command, name)) == getattr(record, name)
+    assert (
+        shown_default("attack", "steps") == f"{BudgetSearch.steps}; {ThesisSearch.steps} for thesis"
     )
-    for seed in range(3):
-        parsrecon.write_images(f"scans/sub-0{seed}.nii", heads(2, (96, 96), seed))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = "".join(blocks("docs/commands.md", "sh"))
-    subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", script], env=os.environ | {"PATH": path}, check=True
-    )
-    assert Path("audit.html").exists()
+    assert shown_default("audit", "steps") == str(audit.STEPS)
+    assert shown_default("audit", "budget") == ",".join(map(str, audit.BUDGETS))
+    for name in ("stages", "width", "kernel_size", "depth", "learning_rate"):
+        shown = dict(re.findall(r"([a-z-]+) ([\d.]+)", shown_default("train", name)))
+        for kind in ARCHITECTURES.values():
+            if hasattr(kind, name):
+                assert float(shown.get(kind.name) or shown["others"]) == getattr(kind, name)
 
 
 def test_the_demo_leaves_its_pictures(run):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from parsrecon.cli.options import given, numbers, option_group
+from parsrecon.cli.options import given, name_or_file, numbers, option_group
 from parsrecon.core.errors import SettingError
 from parsrecon.core.names import ARCHITECTURE_NAMES, DEFAULT_METHOD
 
@@ -66,7 +66,10 @@ network_options = option_group(
         help="Ridge: the guarantee to train for. Implies --parseval.",
     ),
     click.option(
-        "--init", metavar="MODEL", help="Fine-tune a model file, or the bundled model: parseval."
+        "--init",
+        metavar="MODEL",
+        shell_complete=name_or_file(DEFAULT_METHOD),
+        help="Fine-tune a model file, or the bundled model: parseval.",
     ),
     click.option(
         "--arch",

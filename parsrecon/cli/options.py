@@ -67,9 +67,17 @@ def numbers(kind: type, example: str) -> Pattern:
     )
 
 
-def complete_method(ctx: click.Context, param: click.Parameter, start: str) -> list[CompletionItem]:
-    names = [CompletionItem(name) for name in METHOD_NAMES if name.startswith(start)]
-    return names or [CompletionItem(start, "file")]
+def name_or_file(*names: str) -> Callable[..., list[CompletionItem]]:
+    """Completes one of `names` or, if none fits, a path."""
+
+    def complete(ctx: click.Context, param: click.Parameter, start: str) -> list[CompletionItem]:
+        fitting = [CompletionItem(name) for name in names if name.startswith(start)]
+        return fitting or [CompletionItem(start, "file")]
+
+    return complete
+
+
+complete_method = name_or_file(*METHOD_NAMES)
 
 
 def slices_option(default: str) -> Decorator:

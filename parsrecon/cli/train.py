@@ -48,6 +48,7 @@ def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) ->
 @click.option(
     "--vgg",
     metavar="imagenet|FILE",
+    shell_complete=options.name_or_file("imagenet"),
     show_default="none: that term is off",
     help="Dagan: VGG16 for the perceptual loss, downloaded by Keras or from a weights file.",
 )
@@ -61,8 +62,7 @@ def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) ->
     "--learning-rate",
     "--lr",
     type=float,
-    show_default="ridge 0.006, dagan 0.0001, learned-tikhonov 0.02, others 0.001; "
-    "a fifth with --init",
+    show_default="ridge 0.006, learned-tikhonov 0.02, others 0.001; a fifth with --init",
     help="The highest rate.",
 )
 @click.option(

@@ -162,7 +162,6 @@ class Dagan(UNet):
     """The same network. Only its training differs: `training/gan.py`."""
 
     name: ClassVar[str] = "dagan"
-    learning_rate: ClassVar[float] = 1e-4
 
 
 def _is_normalised(layer: str) -> bool:

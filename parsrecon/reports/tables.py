@@ -58,8 +58,10 @@ def _gain(found: "Finding") -> str:
     return number(found.gain) + " (approx. gradient)" * found.approximate_gradient
 
 
-def _yes_or_no(answer: bool | None) -> str:
-    return {True: "yes", False: "no", None: "-"}[answer]
+def _falls(audit: "Audit") -> str:
+    if audit.sampling is None:
+        return "-"
+    return "yes" if audit.sampling.falls else "no"
 
 
 def finding_rows(findings: Sequence["Finding"]) -> Rows:
@@ -92,7 +94,7 @@ def audit_rows(audits: Sequence["Audit"]) -> Rows:
                 audit.g_factor or audit.local.typical_noise
             ),
             "detail\nkept": f"{audit.detail_recovered:.0%}",
-            "worse with\nmore data": _yes_or_no(audit.sampling and bool(audit.sampling.falls)),
+            "worse with\nmore data": _falls(audit),
         }
         for audit in audits
     ]

@@ -11,6 +11,8 @@ from parsrecon.networks.layers import batch_statistics, halve, standardise
 
 PREFIX = "discriminator."
 PIXEL, FREQUENCY, PERCEPTUAL, ADVERSARIAL = 15, 0.1, 0.0025, 1
+PACE = 0.1
+"""Of the discriminator. At the generator's own, it wins at once and the images get worse."""
 _LEVELS = 4
 
 

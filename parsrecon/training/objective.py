@@ -46,6 +46,10 @@ class TrainingObjective:
         rng = np.random.default_rng([self._settings.seed, 1])
         return gan.discriminator_weights(self._architecture.width, rng)
 
+    def pace(self, name: str) -> float:
+        """How many times the optimiser's step the weights `name` take."""
+        return gan.PACE if name.startswith(gan.PREFIX) else self._architecture.pace(name)
+
     def __call__(self, weights: Weights, batch: Batch, options: dict[str, Any]) -> Lesson:
         statistics: Weights = {}
         with tensorflow().GradientTape(persistent=True) as tape:

@@ -23,7 +23,7 @@ class Learner:
 
     def __init__(self, model: Model, settings: TrainSettings, team: Team) -> None:
         tf, objective = tensorflow(), TrainingObjective(model.architecture, settings)
-        self._architecture, self._team = model.architecture, team
+        self._architecture, self._team, self._pace = model.architecture, team, objective.pace
         # Sorted, so that a checkpoint's state lines up with them again.
         weights = sorted((model.weights | objective.own_weights()).items())
         self._variables = {name: tf.Variable(value) for name, value in weights}
@@ -78,8 +78,7 @@ class Learner:
             [lesson.gradients[name] for name in variables], list(variables.values())
         )
         values = {
-            name: old + self._architecture.pace(name) * (variables[name] - old)
-            for name, old in before.items()
+            name: old + self._pace(name) * (variables[name] - old) for name, old in before.items()
         }
         # At first this is a plain mean, which forgets the starting values at once.
         rate = tf.maximum(_STATISTICS_RATE, 1 / tf.cast(self._optimizer.iterations, tf.float32))
