@@ -17,8 +17,9 @@ SHELLS = {"parsrecon": BashComplete, "_parsrecon": ZshComplete, "parsrecon.fish"
 
 def man_page(ctx: click.Context) -> str:
     title, body = generate_man_page(ctx, VERSION, RELEASE_DATE).split("\n", 1)
-    # Hyphenation and justified lines would break the examples' file names and spacing.
-    return f"{title}\n.nh\n.ad l\n{body}"
+    # Hyphenation and justified lines would break the examples' file names and spacing. A list of
+    # choices may break after a bar.
+    return f"{title}\n.nh\n.ad l\n{body}".replace("|", "|\\:")
 
 
 def generated_files() -> dict[str, str]:
@@ -30,6 +31,8 @@ def generated_files() -> dict[str, str]:
     for name, shell in SHELLS.items():
         script = shell(parsrecon, {}, "parsrecon", "_PARSRECON_COMPLETE").source()
         files[f"completions/{name}"] = script
+    # Loaded from fpath, Click's script registers itself on the second Tab, and so loses that one.
+    files["completions/_parsrecon"] += "compdef _parsrecon_completion parsrecon\n"
     return files
 
 

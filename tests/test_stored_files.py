@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import parsrecon
+from parsrecon.core.names import ARCHITECTURE_NAMES
 from parsrecon.training.dataset import phantom_slices
 from parsrecon.training.loop import fit
 from parsrecon.training.settings import TrainSettings
@@ -15,7 +16,7 @@ from tests.test_training import LINES, TINY
 STORED = Path(__file__).parent / "stored" / "v1"
 
 
-@pytest.mark.parametrize("model", ["ridge", "deepmrinet"])
+@pytest.mark.parametrize("model", ARCHITECTURE_NAMES)
 @pytest.mark.parametrize("scan", ["one_coil.nii.gz", "two_coils.h5"])
 def test_models_and_scans(model, scan):
     opened = parsrecon.read_scan(STORED / scan)
@@ -23,6 +24,12 @@ def test_models_and_scans(model, scan):
         images = parsrecon.reconstruct(opened, STORED / f"{model}.h5")
         np.testing.assert_allclose(images, expected[f"{model} {scan}"], atol=1e-5)
     assert (opened.geometry.spacing, opened.reference.shape) == ((1, 2, 3), (1, 12, 10))
+
+
+def test_a_scan_reads_the_same_with_and_without_checksums():
+    plain, summed = (parsrecon.read_scan(STORED / f"{n}.h5") for n in ("two_coils", "checksummed"))
+    for part in ("kspace", "masks", "reference"):
+        assert np.array_equal(getattr(plain, part), getattr(summed, part))
 
 
 def test_a_checkpoint_resumes(tmp_path):

@@ -129,7 +129,7 @@ class Undersampler:
         result = undersample(
             scan, self._pattern, noise=self.noise, phase=self.phase, seed=self.seed
         )
-        if not (self.mask or self.choice.kind):
+        if result.is_undersampled and not (self.mask or self.choice.kind):
             lines = "columns" if self.choice.settings.phase_axis else "rows"
             printer.note(
                 f"{name}: undersampled with random {lines} at {result.acceleration:.3g}×; "
