@@ -56,7 +56,7 @@ class DeepPrior(Iterative):
     """K-space errors are weighted by this power of the frequency, so detail is fitted sooner."""
     held_out: float = 0.04
     """The share of samples that decides when to stop. With 0, all iterations run."""
-    patience: int = 40
+    patience: int = 80
     """Stop after this many iterations in which the held-out error has not fallen by 1%."""
     smoothing: float = 0.95
     """The decay of the running mean that is returned."""
