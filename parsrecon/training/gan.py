@@ -10,7 +10,9 @@ from parsrecon.networks.architecture import Weights
 from parsrecon.networks.layers import batch_statistics, halve, standardise
 
 PREFIX = "discriminator."
-PIXEL, FREQUENCY, PERCEPTUAL, ADVERSARIAL = 15, 0.1, 0.0025, 1
+PIXEL, FREQUENCY, PERCEPTUAL = 15, 0.1, 0.0025
+ADVERSARIAL = 0.1
+"""A tenth of the paper's, with which a small network ends up worse than zero-filling."""
 PACE = 0.1
 """Of the discriminator. At the generator's own, it wins at once and the images get worse."""
 _LEVELS = 4
