@@ -84,6 +84,26 @@ def test_wavelet_frame_is_tight(rng):
     np.testing.assert_allclose(shrink_wavelets(image, 1e6), expected, atol=1e-6)
 
 
+@given(shapes, seeds)
+def test_wavelet_shrinkage_matches_the_textbook_filters(shape, rng):
+    image = random_complex(rng, 1, *shape)
+    daubechies = np.array([1 + 3**0.5, 3 + 3**0.5, 3 - 3**0.5, 1 - 3**0.5]) / 8
+    expected, smooth = image, 1
+    for level, low in enumerate([daubechies, np.full(2, 0.5), np.full(2, 0.5)]):
+        places = np.arange(len(low))
+        pair = np.array([low, low[::-1] * (-1) ** places])
+        down, across = (
+            pair @ np.exp(-2j * np.pi * 2**level * np.outer(places, np.fft.fftfreq(size)))
+            for size in shape
+        )
+        smooth, *bands = (smooth * np.outer(first, second) for first in down for second in across)
+        for band in bands:
+            detail = np.fft.ifft2(np.fft.fft2(image) * band)
+            removed = np.minimum(abs(detail), 0.3 * 0.6**level) * np.exp(1j * np.angle(detail))
+            expected = expected - np.fft.ifft2(np.fft.fft2(removed) * band.conj())
+    np.testing.assert_allclose(shrink_wavelets(image, 0.3), expected, atol=1e-12)
+
+
 def test_total_variation_prox_of_a_periodic_step():
     """Each side of 4 pixels has two edges, so it moves by 2 × threshold / 4."""
     step = np.broadcast_to(np.repeat([0j, 1], 4), (1, 6, 8))

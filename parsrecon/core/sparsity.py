@@ -1,16 +1,22 @@
 """The proximal operators of compressed sensing, on complex images with periodic edges."""
 
-import functools
 import math
 
-import numpy as np
+from parsrecon.core.arrays import (
+    Array,
+    clip,
+    from_channels,
+    ops_for,
+    squared_modulus,
+    times,
+    to_channels,
+)
 
-from parsrecon.core.arrays import Array, clip, ops_for, squared_modulus, times
+Lattice = tuple[float, ...]
+"""An orthogonal wavelet as a chain of rotations with delays between, given by their tangents."""
 
-_ROOT_3 = math.sqrt(3)
-_DAUBECHIES = tuple(tap / 8 for tap in (1 + _ROOT_3, 3 + _ROOT_3, 3 - _ROOT_3, 1 - _ROOT_3))
-_HAAR = (0.5, 0.5)
-# Low-pass taps, finest level first. A smooth wavelet suits the finest detail, and Haar the edges.
+_DAUBECHIES, _HAAR = (math.sqrt(3), 2 - math.sqrt(3)), (1.0,)
+# Finest level first. A smooth wavelet suits the finest detail, and Haar the edges.
 _LEVELS = (_DAUBECHIES, _HAAR, _HAAR)
 _COARSER_THRESHOLD = 0.6
 _TV_INNER_STEPS = 3
@@ -22,27 +28,52 @@ def shrink_wavelets(image: Array, threshold: Array) -> Array:
     That is the mean over every shift of the orthonormal transform, so it leaves no blocks and
     takes any image size.
     """
-    ops = ops_for(image)
-    spectrum = remaining = ops.fft2(image)
-    for level, bands in enumerate(_detail_bands(tuple(image.shape[-2:]))):
-        for band in bands:
-            detail = ops.ifft2(spectrum * band)
-            small = clip(detail, squared_modulus(detail), threshold * _COARSER_THRESHOLD**level)
-            remaining = remaining - ops.fft2(small) * band.conj()
-    return ops.ifft2(remaining)
+    return image - from_channels(_small_details(to_channels(image, 0), threshold, 0), 0)
 
 
-@functools.lru_cache(4)
-def _detail_bands(shape: tuple[int, ...]) -> list[np.ndarray]:
-    """For each level, the frequency responses of its three detail filters."""
-    levels, smooth = [], np.ones(shape, complex)
-    for level, taps in enumerate(_LEVELS):
-        pair = np.array([taps, [(-1) ** at * tap for at, tap in enumerate(reversed(taps))]])
-        delays = -2j * np.pi * 2**level * np.arange(len(taps))
-        down, across = (pair @ np.exp(np.outer(delays, np.fft.fftfreq(size))) for size in shape)
-        smooth, *details = (smooth * np.outer(a, b) for a in down for b in across)
-        levels.append(np.array(details, np.complex64))
-    return levels
+def _small_details(channels: Array, threshold: Array, level: int) -> Array:
+    """The image made of what shrinking removes, from this level on."""
+    ops, lattice, spacing = ops_for(channels), _LEVELS[level], 2**level
+    # The rotations are not normalised, which saves a product in each.
+    gain = 2 * math.prod(1 + tangent**2 for tangent in lattice)
+    threshold = threshold * gain
+
+    def removed(band: Array, is_smooth: bool) -> Array:
+        if not is_smooth:
+            real, imag = ops.unstack(band * band, axis=0)
+            return clip(band, real + imag, threshold)
+        if level + 1 == len(_LEVELS):
+            return 0 * band
+        return _small_details(band, threshold * _COARSER_THRESHOLD, level + 1)
+
+    def across(band: Array, is_smooth: bool) -> Array:
+        low, high = _split(band, lattice, spacing, -1)
+        return _merge(removed(low, is_smooth), removed(high, False), lattice, spacing, -1)
+
+    low, high = _split(channels, lattice, spacing, -2)
+    return _merge(across(low, True), across(high, False), lattice, spacing, -2) * gain**-2
+
+
+def _split(signal: Array, lattice: Lattice, spacing: int, axis: int) -> tuple[Array, Array]:
+    """The low-pass and the high-pass band."""
+    low = high = signal
+    for at, tangent in enumerate(lattice):
+        low, high = _turn(low, ops_for(high).roll(high, spacing * (2 if at else 1), axis), tangent)
+    return low, high
+
+
+def _merge(low: Array, high: Array, lattice: Lattice, spacing: int, axis: int) -> Array:
+    """The adjoint of `_split`."""
+    for at, tangent in reversed(list(enumerate(lattice))):
+        low, high = _turn(low, high, tangent)
+        high = ops_for(high).roll(high, -spacing * (2 if at else 1), axis)
+    return low + high
+
+
+def _turn(first: Array, second: Array, tangent: float) -> tuple[Array, Array]:
+    if tangent == 1:
+        return first + second, first - second
+    return first + tangent * second, tangent * first - second
 
 
 def shrink_variation(image: Array, dual: Array, threshold: Array) -> tuple[Array, Array]:

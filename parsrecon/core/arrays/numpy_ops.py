@@ -34,6 +34,10 @@ where = np.where
 _TILE_BYTES = 1 << 20
 _WORTH_THREADS = 200_000
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+# temporary array comes as fresh pages from the kernel, which doubles a reconstruction's time.
+np.empty(31 << 20, np.uint8)
+
 
 def unstack(array: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
     before: Any = (slice(None),) * (axis % array.ndim)
