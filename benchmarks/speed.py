@@ -6,6 +6,7 @@ DATA has train/, val/, raw/, masks/ and weights/. `bart` must be on PATH. SigPy 
 installed in benchmarks/.peers, unless --peers names a Python that has them.
 """
 
+import compileall
 import os
 import sys
 import tempfile
@@ -15,6 +16,8 @@ import click
 import networks
 import reconstruction
 from timing import Bench, show
+
+import parsrecon
 
 
 def small_commands(bench: Bench) -> None:
@@ -47,6 +50,8 @@ GROUPS = {
 @click.option("--peers", help="A Python that has SigPy and PyTorch.")
 def main(data: Path, groups: tuple[str, ...], peers: str | None) -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    # As installing does. A checkout may have no bytecode.
+    compileall.compile_dir(Path(parsrecon.__file__).parent, quiet=1)
     for group in groups or GROUPS:
         with tempfile.TemporaryDirectory() as folder:
             GROUPS[group](Bench(data, peers, Path(folder)))
