@@ -20,6 +20,8 @@ def tensorflow() -> Any:
     """The `tensorflow` module. Nothing else in the package imports it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # This allocator keeps its memory. Fresh pages for each call cost a quarter of a training step.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     # oneDNN has made these convolutions 500 times slower under XLA.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     # Threaded FFTs that run side by side can take every worker, then wait on each other for ever.

@@ -143,11 +143,16 @@ def _correlate(images: Array, kernel: Array, margin: int) -> Array:
 
 
 def _kernel_gradient(images: Array, upstream: Array, size: int, margin: int) -> Array:
-    """As one matrix product of shifted copies, which are made where they are smallest."""
+    """For small kernels, one matrix product of shifted copies, made where they are smallest."""
     inputs, outputs = images.shape[-1], upstream.shape[-1]
     if size * outputs < inputs:
         turned = _kernel_gradient(upstream, images, size, size - 1 - margin)
         return tf.transpose(tf.reverse(turned, (0, 1)), (0, 1, 3, 2))
+    if size >= 5:
+        # Copies would cost more than correlating the two, with channels and batch swapped.
+        swapped = tf.transpose(images, (3, 1, 2, 0)), tf.transpose(upstream, (1, 2, 0, 3))
+        padding = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
+        return tf.transpose(tf.nn.conv2d(*swapped, 1, padding), (1, 2, 0, 3))
     _, rows, columns, _ = upstream.shape
     padded, shifts = pad(images, (margin, margin), (margin, margin)), range(size)
     if size * inputs < outputs:
