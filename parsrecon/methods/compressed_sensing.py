@@ -10,16 +10,14 @@ from parsrecon.core.solvers import fista, within_tolerance
 from parsrecon.core.sparsity import shrink_variation, shrink_wavelets
 from parsrecon.methods.iterative import Penalised
 
-_FIRST_WEIGHT = 0.01
+_FIRST_WAVELET_WEIGHT, _FIRST_VARIATION_WEIGHT = 0.1, 0.03
 _CONSTRAINED_STEP = 0.005
 
 
-def _falling(weight: float, done: Array) -> Array:
+def _falling(first: float, weight: float, done: Array) -> Array:
     """A large weight fills k-space in fast. The last fifth of the run has the real one."""
     ops = ops_for(done)
-    return weight * ops.exp(
-        max(0, math.log(_FIRST_WEIGHT / weight)) * ops.maximum(1 - done / 0.8, 0.0)
-    )
+    return weight * ops.exp(max(0, math.log(first / weight)) * ops.maximum(1 - done / 0.8, 0.0))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -49,7 +47,9 @@ class Wavelet(Penalised):
             )
 
         def prox(image: Array, unused: Array, done: Array) -> tuple[Array, Array]:
-            return shrink_wavelets(image, _falling(self.weight, done)), unused
+            return shrink_wavelets(
+                image, _falling(_FIRST_WAVELET_WEIGHT, self.weight, done)
+            ), unused
 
         nothing = ops_for(data).real_like(0, data)
         return fista(operator.normal, operator.adjoint(data), prox, nothing, self.iterations)
@@ -65,7 +65,9 @@ class TotalVariation(Penalised):
 
     def solve(self, data: Array, operator: Operator) -> Array:
         def prox(image: Array, dual: Array, done: Array) -> tuple[Array, Array]:
-            return shrink_variation(image, dual, _falling(self.weight, done))
+            return shrink_variation(
+                image, dual, _falling(_FIRST_VARIATION_WEIGHT, self.weight, done)
+            )
 
         zero_filled = operator.adjoint(data)
         dual = ops_for(data).stack([0 * zero_filled] * 2)
