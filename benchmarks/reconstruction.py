@@ -13,6 +13,7 @@ from parsrecon.core.synthetic import coil_maps, complex_noise
 
 WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
 OURS = ("parseval", "wavelet")
+TUNED_FOR_COILS = "wavelet,iterations=60,weight=0.0002"
 
 
 def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: int = 1) -> Scan:
@@ -49,7 +50,12 @@ def bart(scan: Scan, weight: float, slices: range) -> str:
 
 
 def compare(
-    bench: Bench, case: str, scan: Scan, with_sigpy: bool = False, is_folder: bool = False
+    bench: Bench,
+    case: str,
+    scan: Scan,
+    ours: tuple[str, ...] = OURS,
+    with_sigpy: bool = False,
+    is_folder: bool = False,
 ) -> None:
     # Like a scanner's, our input has no reference; the peers are not asked to score either.
     bare, each, middle = replace(scan, reference=None), range(len(scan)), len(scan) // 2
@@ -77,13 +83,13 @@ def compare(
         weight = max(WEIGHTS, key=of_sigpy)
         command = f"OMP_NUM_THREADS=1 {bench.peer('with_sigpy')} k.npy {weight} sigpy.npy"
         jobs[f"SigPy, weight {weight}"] = (command, ["sigpy.npy"])
-    for method in OURS:
+    for method in ours:
         paths = f"scans --format h5 -o {method}" if is_folder else f"k.h5 -o {method}.h5"
         outputs = [f"{method}/{at}.h5" for at in each] if is_folder else [f"{method}.h5"]
         jobs[method] = (f"parsrecon reconstruct {paths} -m {method} --force", outputs)
     seconds = bench.race({name: command for name, (command, _) in jobs.items()})
     scores = {name: f"{psnr(bench, files, scan):.2f} dB" for name, (_, files) in jobs.items()}
-    show(case, seconds, scores, len(jobs) - len(OURS))
+    show(case, seconds, scores, len(jobs) - len(ours))
 
 
 def one_coil(bench: Bench) -> None:
@@ -105,7 +111,12 @@ def folder(bench: Bench) -> None:
 def coils(bench: Bench) -> None:
     for count in (1, 4):
         scan = brains(bench, count, (640, 368), "equispaced-fraction", 15)
-        compare(bench, f"640×368, 15 coils, equispaced 4×, {count} slices", scan)
+        compare(
+            bench,
+            f"640×368, 15 coils, equispaced 4×, {count} slices",
+            scan,
+            (*OURS, TUNED_FOR_COILS),
+        )
 
 
 def real_scans(bench: Bench) -> None:

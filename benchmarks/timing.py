@@ -62,4 +62,4 @@ def show(case: str, seconds: dict[str, float], results: dict[str, str], peers: i
     fastest = min(list(seconds.values())[:peers])
     click.echo(case)
     for name, value in seconds.items():
-        click.echo(f"  {name:24}{value:8.2f} s {fastest / value:6.1f}×  {results.get(name, '')}")
+        click.echo(f"  {name:36}{value:8.3g} s {fastest / value:6.1f}×  {results.get(name, '')}")
