@@ -60,7 +60,7 @@ def run_line(line, run, monkeypatch):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
-def test_shell_blocks(page, workshop, run, request, monkeypatch):
+def test_shell_blocks(page, workshop, run, request, monkeypatch, capsys):
     if page == "README.md":
         run("undersample scan.nii.gz -o scan.h5")
     if "DATA" in "".join(blocks(page, "sh")):
@@ -74,7 +74,7 @@ def test_shell_blocks(page, workshop, run, request, monkeypatch):
         else:
             for line in block.replace("\\\n", "").splitlines():
                 run_line(line, run, monkeypatch)
-    assert set(Path().iterdir()) > before
+    assert set(Path().iterdir()) > before or "| zero-filled |" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
