@@ -93,6 +93,11 @@ FILES = {
     "fastmri.h5": (fastmri, read_scan, False),
     "ismrmrd.h5": (ismrmrd, read_scan, False),
     "five.mat": (lambda path: scipy.io.savemat(path, {"k": KSPACE[0, 0]}), read_scan, False),
+    "packed.mat": (
+        lambda path: scipy.io.savemat(path, {"k": KSPACE[0, 0]}, do_compression=True),
+        read_scan,
+        True,
+    ),
     "seven.mat": (lambda path: samples.write_matlab73(path, k=KSPACE[0, 0]), read_scan, False),
     "image.tif": (lambda path: Image.fromarray(IMAGES[0]).save(path), read_scan, False),
     "image.dcm": (
@@ -141,6 +146,16 @@ def check(name, folder, seeds):
 @pytest.mark.parametrize("name", FILES)
 def test_a_few(name, tmp_path):
     check(name, tmp_path, range(25))
+
+
+def test_an_unknown_type_in_a_matlab_array_is_refused_and_does_not_crash(tmp_path):
+    scipy.io.savemat(path := tmp_path / "k.mat", {"k": KSPACE[0, 0]})
+    data = bytearray(path.read_bytes())
+    type_of_real_part = 176
+    data[type_of_real_part] = 0
+    path.write_bytes(data)
+    with pytest.raises(ParsreconError, match="unknown type"):
+        read_scan(path)
 
 
 def test_a_zeroed_heap_entry_is_refused_and_not_looped_on(tmp_path):

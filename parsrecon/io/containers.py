@@ -1,4 +1,4 @@
-"""Files that hold named arrays: HDF5, MATLAB, .npy and .npz. Nothing is loaded until indexed."""
+"""Files that hold named arrays: HDF5, .npy and .npz. Nothing is loaded until indexed."""
 
 import functools
 import zipfile
@@ -11,8 +11,6 @@ import numpy as np
 
 from parsrecon.core.errors import InputError
 from parsrecon.core.limits import check_bytes
-
-_MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
 @dataclass(frozen=True)
@@ -74,19 +72,6 @@ def _hdf5_array(dataset: Any) -> StoredArray:
     if "MATLAB_class" in dataset.attrs:
         return StoredArray(dataset.shape[::-1], lambda index: read(index[::-1]).T)
     return StoredArray(dataset.shape, read)
-
-
-def matlab5_arrays(path: Path) -> Arrays:
-    from scipy.io import loadmat, whosmat
-
-    def load(name: str) -> np.ndarray:
-        return loadmat(str(path), variable_names=[name], appendmat=False)[name]
-
-    return {
-        name: StoredArray.whole(shape, functools.partial(load, name))
-        for name, shape, kind in whosmat(str(path), appendmat=False)
-        if kind.startswith(_MATLAB_NUMBERS)
-    }
 
 
 def npy_arrays(path: Path) -> Arrays:

@@ -12,7 +12,8 @@ from parsrecon.core.scan import Scan
 from parsrecon.core.stack import Stack
 from parsrecon.io.axes import arrange, frame_count, magnitudes
 from parsrecon.io.bare import with_image_centred
-from parsrecon.io.containers import Arrays, StoredArray, matlab5_arrays
+from parsrecon.io.containers import Arrays, StoredArray
+from parsrecon.io.matlab import matlab5_arrays
 
 
 def calgary_scan(array: StoredArray) -> Scan:

@@ -19,8 +19,10 @@ def open_hdf5(path: Path) -> tuple[dict[str, h5py.Dataset], Record]:
     """Every dataset by its path, read-only, and our record. The datasets keep the file open."""
     # Readers need no lock, and many network file systems have none to give.
     file = h5py.File(path, "r", locking=False)
-    links: dict[str, object] = {}
-    file.visititems_links(links.__setitem__)
+    # Asked for links in the order of their names, HDF5 can crash on a damaged group.
+    names: list[bytes] = []
+    file.id.links.visit(names.append, order=h5py.h5.ITER_NATIVE)
+    links = {name.decode(): file.get(name, getlink=True) for name in sorted(names)}
     datasets = {}
     # External links come first, as a soft link may lead through one.
     for name, link in sorted(

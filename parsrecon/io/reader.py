@@ -25,6 +25,7 @@ from parsrecon.io.fastmri import fastmri_scan
 from parsrecon.io.faults import guarded, parsing
 from parsrecon.io.formats import file_format
 from parsrecon.io.masks import stored_masks
+from parsrecon.io.matlab import matlab5_arrays
 from parsrecon.io.provenance import Record
 
 MAP_NAMES = ("maps", "sensitivities", "sens", "smaps", "csm")
@@ -89,7 +90,7 @@ def named_arrays(path: Path) -> Arrays:
 
             return containers.hdf5_arrays(open_hdf5(path)[0])
         case "matlab5":
-            return containers.matlab5_arrays(path)
+            return matlab5_arrays(path)
         case "npy":
             return containers.npy_arrays(path)
         case "npz":
