@@ -15,6 +15,12 @@ settings.load_profile("quick")
 SHARED = Path(os.environ.get("PARSRECON_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def pytest_configure(config):
+    # On small arrays, optimising the machine code takes longer than running it.
+    if config.option.markexpr == "not slow":
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
 @pytest.fixture
 def shared():
     if not SHARED.is_dir():

@@ -78,6 +78,7 @@ def test_help_shows_the_librarys_defaults():
                 assert float(shown.get(kind.name) or shown["others"]) == getattr(kind, name)
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_its_pictures(run):
     output = run("demo").stdout
     assert "$ parsrecon attack" in output

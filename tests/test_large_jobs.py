@@ -1,6 +1,5 @@
-import os
 import subprocess
-import time
+import sys
 from pathlib import Path
 
 import h5py
@@ -16,11 +15,14 @@ pytestmark = pytest.mark.slow
 
 
 def peak_megabytes(*arguments):
-    started = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen([*COMMAND, *arguments]).pid, 0)
-    assert status == 0
-    print(arguments, usage.ru_maxrss // 1024, "MB", round(time.monotonic() - started, 1), "s")
-    return usage.ru_maxrss / 1024
+    """Through a small parent, since a child's peak starts at its parent's size."""
+    parent = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", parent, *COMMAND, *arguments])
+    print(arguments, megabytes := int(output.split()[-1]), "MB")
+    return megabytes
 
 
 def test_memory_does_not_grow_with_the_slices(run):

@@ -73,7 +73,7 @@ def test_any_size_and_intensity_scale(method, rng, coils):
     assert np.array_equal(method(kspace + (1 - acquisition.mask), acquisition), image)
 
 
-@pytest.mark.parametrize("coils", [1, 3])
+@pytest.mark.parametrize("coils", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
     kspace, acquisition = random_problem(rng, (9, 14), coils)
     anchor, direction = random_complex(rng, 1, 9, 14), random_complex(rng, *kspace.shape)

@@ -82,6 +82,7 @@ def test_the_deep_prior_stops_by_itself():
     )
 
 
+@pytest.mark.slow
 def test_an_approximate_gradient_is_labelled():
     scan = parsrecon.Scan.of_images(heads(1, (12, 12)))
     (found,) = parsrecon.attack(

@@ -59,7 +59,7 @@ def singular_values(panel: SubFigure, networks: Networks) -> None:
         true = np.concatenate([layer.singular_values for layer in layers])
         for title, values in (("unfolded kernels", unfolded), ("convolutions", true)):
             axis = next(axes)
-            axis.hist(values, 50, (0, max(2, values.max())), log=True)
+            axis.hist(values, 50, range=(0, max(2, values.max())), log=True)
             axis.set_ylim(0.7)
             axis.set_title(f"{name}: {title}", fontsize=10)
         rows.append((name, "spread" if name == "plain" else "near 1", span(unfolded), span(true)))
