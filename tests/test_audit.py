@@ -8,6 +8,7 @@ import pytest
 import parsrecon
 from parsrecon import BudgetSearch, Objective, Scan, load_method
 from parsrecon.core.arrays import ops_for, times
+from parsrecon.core.fourier import ifft2c
 from parsrecon.core.measurement import measure
 from parsrecon.core.stack import Stack
 from parsrecon.core.synthetic import coil_maps
@@ -28,6 +29,15 @@ def test_the_jacobians_leading_singular_values(rng):
     assert spectrum.singular_values[0] == pytest.approx(9, rel=1e-4)
     assert all(np.less_equal(spectrum.singular_values, [9.001, 9.001, 5.001]))
     assert abs(spectrum.pattern[0, 3, 20]) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_kink_does_not_inflate_the_local_gain(rng):
+    """The modulus has a gain of 1, and a kink wherever the image is zero."""
+    image = np.zeros((1, 16, 16), np.float32)
+    image[0, 8, 8] = 1
+    modulus = parsrecon.External(lambda kspace, mask: abs(ifft2c(kspace)[:, 0]))
+    probe = Attacker(modulus).probe(Scan.of_images(image), 0)
+    assert 0.5 < local_spectrum(probe, probe.noise(1, rng)).singular_values[0] < 1.01
 
 
 def test_pseudo_replicas_give_the_g_factor_of_sense(rng):

@@ -52,11 +52,13 @@ def local_spectrum(
         basis.append(unit(following))
     # The method is not complex-differentiable, so real and imaginary parts are separate unknowns.
     matrix = np.array([np.concatenate([image.real, image.imag], None) for image in images])
-    blends, values, _ = np.linalg.svd(matrix, full_matrices=False)
-    pattern, response = (
-        np.tensordot(blends[:, 0], np.array(part), 1)[0] for part in (basis, images)
-    )
-    return LocalSpectrum(values[:count].tolist(), pattern, response)
+    blends = np.linalg.svd(matrix, full_matrices=False)[0].T[:count]
+    patterns = np.tensordot(blends, np.array(basis), 1)
+    # Measured again: at a kink the responses do not add up, and their sum would overstate the gain.
+    responses = [_push(probe, pattern, budget) for pattern in patterns]
+    values = [length(response) for response in responses]
+    first = int(np.argmax(values))
+    return LocalSpectrum(sorted(values, reverse=True), patterns[first, 0], responses[first][0])
 
 
 def check_gradient(probe: Probe, rng: np.random.Generator) -> None:
