@@ -22,20 +22,24 @@ def matlab5_arrays(path: Path) -> Arrays:
     from scipy.io import whosmat
 
     return {
-        name: StoredArray.whole(shape, functools.partial(_load, path, name, shape))
-        for name, shape, kind in whosmat(str(path), appendmat=False)
+        name: StoredArray.whole(shape, functools.partial(_load, path, place, name, shape))
+        for place, (name, shape, kind) in enumerate(whosmat(str(path), appendmat=False))
         if kind.startswith(_NUMERIC_CLASSES)
     }
 
 
-def _load(path: Path, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    from scipy.io.matlab import loadmat, varmats_from_mat
+def _load(path: Path, place: int, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """The variable at `place` in the file. The others are not read."""
+    from scipy.io import loadmat
 
     with path.open("rb") as stream:
-        single = dict(varmats_from_mat(stream))[name]
-    header, element = single.read(_HEADER_BYTES), single.read()
-    tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
-    if tag.unpack_from(element)[0] == _COMPRESSED:
+        header = stream.read(_HEADER_BYTES)
+        tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
+        for _ in range(place):
+            stream.seek(tag.unpack(stream.read(_TAG_BYTES))[1], io.SEEK_CUR)
+        kind, size = tag.unpack(stream.read(_TAG_BYTES))
+        element = tag.pack(kind, size) + stream.read(size)
+    if kind == _COMPRESSED:
         # Room for complex doubles, so that a small file cannot unpack without end.
         room = 32 * math.prod(shape) + 4096
         element = zlib.decompressobj().decompress(element[_TAG_BYTES:], room)
