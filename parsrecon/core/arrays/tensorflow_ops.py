@@ -136,10 +136,13 @@ def _correlate(images: Array, kernel: Array, margin: int) -> Array:
                 _kernel_gradient(images, upstream, size, margin),
             )
 
-        padding = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
-        return tf.nn.conv2d(images, kernel, 1, padding), backward
+        return _plain_correlation(images, kernel, margin), backward
 
     return run(images, tf.convert_to_tensor(kernel))
+
+
+def _plain_correlation(images: Array, kernel: Array, margin: int) -> Array:
+    return tf.nn.conv2d(images, kernel, 1, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
 
 
 def _kernel_gradient(images: Array, upstream: Array, size: int, margin: int) -> Array:
@@ -151,8 +154,7 @@ def _kernel_gradient(images: Array, upstream: Array, size: int, margin: int) -> 
     if size >= 5:
         # Copies would cost more than correlating the two, with channels and batch swapped.
         swapped = tf.transpose(images, (3, 1, 2, 0)), tf.transpose(upstream, (1, 2, 0, 3))
-        padding = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
-        return tf.transpose(tf.nn.conv2d(*swapped, 1, padding), (1, 2, 0, 3))
+        return tf.transpose(_plain_correlation(*swapped, margin), (1, 2, 0, 3))
     _, rows, columns, _ = upstream.shape
     padded, shifts = pad(images, (margin, margin), (margin, margin)), range(size)
     if size * inputs < outputs:
