@@ -74,7 +74,11 @@ def test_shell_blocks(page, workshop, run, request, monkeypatch, capsys):
         else:
             for line in block.replace("\\\n", "").splitlines():
                 run_line(line, run, monkeypatch)
-    assert set(Path().iterdir()) > before or "| zero-filled |" in capsys.readouterr().out
+    if page == "docs/methods.md":
+        # Its short form trains nothing, and so only prints.
+        assert "| zero-filled |" in capsys.readouterr().out
+    else:
+        assert set(Path().iterdir()) > before
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
