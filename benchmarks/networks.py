@@ -8,13 +8,13 @@ from timing import Bench, medians, show
 
 import parsrecon
 from parsrecon import Scan
-from parsrecon.core.measurement import measure
+from parsrecon.data.measurement import measure
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
-from parsrecon.training.examples import Batch
+from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.replicas import Replicas
 from parsrecon.training.settings import TrainSettings
-from parsrecon.training.step import Learner
-from parsrecon.training.team import Team
+from parsrecon.training.step import Trainer
 
 PSNR, GAIN = 36.6, 19
 PEERS_SECONDS, PEERS_STEPS = 400, 250
@@ -120,15 +120,15 @@ def warm(bench: Bench) -> None:
         Model(network, network.initial_weights(np.random.default_rng(0))),
         measure(scan, 0),
     )
-    runner, learner = (
+    runner, trainer = (
         parsrecon.Runner(Network(model), "cpu"),
-        Learner(model, TrainSettings(), Team("cpu")),
+        Trainer(model, TrainSettings(), Replicas("cpu")),
     )
     kspace = measured.kspace / np.abs(scan.reference[0]).max()
-    batch = Batch(kspace, measured.acquisition, 0 * kspace, np.stack([kspace] * 2, 1))
+    batch = TrainingBatch(kspace, measured.acquisition, 0 * kspace, np.stack([kspace] * 2, 1))
     jobs = {
         "inference": lambda: runner.images(scan),
-        "training step": lambda: learner.step([batch], 1e-3, None),
+        "training step": lambda: trainer.step([batch], 1e-3, None),
     }
     for job in jobs.values():
         job()

@@ -8,8 +8,8 @@ from timing import Bench, medians, show
 
 import parsrecon
 from parsrecon import MaskSettings, Scan
-from parsrecon.core.cores import usable_cores
-from parsrecon.core.synthetic import coil_maps, complex_noise
+from parsrecon.backend.threads import usable_cores
+from parsrecon.simulation.synthetic import coil_maps, complex_noise
 
 WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
 OURS = ("parseval", "wavelet")

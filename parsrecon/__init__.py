@@ -5,7 +5,7 @@
 
 import lazy_loader
 
-from parsrecon.core.version import VERSION
+from parsrecon.version import VERSION
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __version__ = VERSION

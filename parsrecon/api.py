@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import SettingError
-from parsrecon.core.names import DEFAULT_METHOD
-from parsrecon.core.operators import SystemMatrix
-from parsrecon.core.scan import Scan
-from parsrecon.core.undersampling import undersample
+from parsrecon.data.scan import Scan
+from parsrecon.errors import SettingError
 from parsrecon.io.discovery import find_sources
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.iterative import Iterative
 from parsrecon.methods.registry import load_method
 from parsrecon.methods.runner import Runner
+from parsrecon.names import DEFAULT_METHOD
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.ridge import Ridge
+from parsrecon.operators.matrix import SystemMatrix
 from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
 from parsrecon.robustness.audit import Audit, audit_searches, run_audit
+from parsrecon.simulation.undersampling import undersample
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.loop import TrainResult, fit
 from parsrecon.training.settings import TrainSettings

@@ -8,7 +8,7 @@ from click.shell_completion import BashComplete, FishComplete, ZshComplete
 from click_man.core import generate_man_page
 
 from parsrecon.cli.main import parsrecon
-from parsrecon.core.version import VERSION
+from parsrecon.version import VERSION
 
 # A fixed date keeps the pages from changing when nothing else has.
 RELEASE_DATE = "2027-01-03"

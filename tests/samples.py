@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pydicom
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.synthetic import coil_maps, phantom, smooth_phase
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.simulation.synthetic import coil_maps, phantom, smooth_phase
 
 
 def dft_matrix(size):

@@ -10,7 +10,7 @@ from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import Targets, check_free, target_options
-from parsrecon.core.errors import SettingError
+from parsrecon.errors import SettingError
 from parsrecon.io.formats import SCAN_OUTPUTS, stem
 
 if TYPE_CHECKING:

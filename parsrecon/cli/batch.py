@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.backend.threads import in_parallel, usable_cores, using_cores
 from parsrecon.cli.options import ANY_PATH, Pattern, option_group
 from parsrecon.cli.output import Held, Printer, Row, complain, holding_output, release
 from parsrecon.cli.targets import check_free
-from parsrecon.core.cores import in_parallel, usable_cores, using_cores
-from parsrecon.core.errors import InputError, NotAScanError, ParsreconError, SettingError
+from parsrecon.errors import InputError, NotAScanError, ParsreconError, SettingError
 from parsrecon.io.atomic import replacing
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from parsrecon.cli import options
-from parsrecon.core.errors import OutputError
+from parsrecon.errors import OutputError
 
 _COMMANDS = (
     "mask --kind gaussian --shape 256x256 --rate 0.25 -o mask.png",

@@ -10,7 +10,7 @@ import click
 from parsrecon.cli.options import ANY_PATH, numbers, option_group
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.targets import check_free
-from parsrecon.core.errors import SettingError
+from parsrecon.errors import SettingError
 from parsrecon.reports.text import printable
 
 if TYPE_CHECKING:

@@ -43,7 +43,7 @@ def info(reader: Reader, batch: Batch, force: bool, printer: Printer) -> None:
       parsrecon info scan.h5
       parsrecon info scans/ --csv scans.csv
     """
-    from parsrecon.core.summary import summarise
+    from parsrecon.data.summary import summarise
 
     def work(source: "Source") -> list[Row]:
         row = {"input": str(source.path), **summarise(reader.open(source, printer))}

@@ -9,7 +9,7 @@ from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import check_free
-from parsrecon.core.errors import InputError, SettingError
+from parsrecon.errors import InputError, SettingError
 from parsrecon.reports.text import bound, local_text
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ def lipschitz(
     """
     import numpy as np
 
-    from parsrecon.core.acquisition import Acquisition
     from parsrecon.methods.registry import load_method
+    from parsrecon.operators.acquisition import Acquisition
     from parsrecon.reports.tables import finding_rows, spectra_rows
 
     reconstructor = load_method(model or method, max_gain)

@@ -21,8 +21,8 @@ from parsrecon.cli import (
     undersample,
 )
 from parsrecon.cli.output import complain
-from parsrecon.core.errors import ParsreconError, SettingError
-from parsrecon.core.version import VERSION
+from parsrecon.errors import ParsreconError, SettingError
+from parsrecon.version import VERSION
 
 
 class _Suite(click.Group):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from parsrecon.cli.options import given, name_or_file, numbers, option_group
-from parsrecon.core.errors import SettingError
-from parsrecon.core.names import ARCHITECTURE_NAMES, DEFAULT_METHOD
+from parsrecon.errors import SettingError
+from parsrecon.names import ARCHITECTURE_NAMES, DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from parsrecon.networks.architecture import Architecture, Model

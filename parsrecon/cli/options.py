@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from parsrecon.cli.output import Printer
-from parsrecon.core.names import DEFAULT_METHOD, DEVICES, METHOD_NAMES
+from parsrecon.names import DEFAULT_METHOD, DEVICES, METHOD_NAMES
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

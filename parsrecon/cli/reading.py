@@ -11,7 +11,7 @@ from parsrecon.cli.output import Printer
 from parsrecon.io.fingerprint import fingerprint
 
 if TYPE_CHECKING:
-    from parsrecon.core.scan import Scan
+    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
 
 
@@ -32,8 +32,8 @@ class Reader:
         }
 
     def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
-        from parsrecon.core.coils import compress
-        from parsrecon.io.companions import with_maps
+        from parsrecon.data.preparation import compress
+        from parsrecon.io.maps import with_maps
         from parsrecon.io.reader import read_scan
 
         scan = read_scan(

@@ -9,15 +9,15 @@ import click
 
 from parsrecon.cli.options import ANY_PATH, option_group, seed_option
 from parsrecon.cli.output import Printer
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.names import KINDS
+from parsrecon.errors import InputError, SettingError
 from parsrecon.io.fingerprint import fingerprint
+from parsrecon.names import KINDS
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from parsrecon.core.masks import MaskSettings
-    from parsrecon.core.scan import Scan
+    from parsrecon.data.scan import Scan
+    from parsrecon.simulation.masks import MaskSettings
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class MaskChoice:
 
     @property
     def settings(self) -> "MaskSettings":
-        from parsrecon.core.masks import MaskSettings
+        from parsrecon.simulation.masks import MaskSettings
 
         return MaskSettings(**self.given)
 
@@ -100,7 +100,7 @@ class Undersampler:
         """The mask file's array, or else the `MaskSettings`."""
         if not self.mask:
             return self.choice.settings
-        from parsrecon.io.companions import read_mask
+        from parsrecon.io.reader import read_mask
 
         try:
             return read_mask(self.mask)
@@ -124,7 +124,7 @@ class Undersampler:
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
     def apply(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
-        from parsrecon.core.undersampling import undersample
+        from parsrecon.simulation.undersampling import undersample
 
         result = undersample(
             scan, self._pattern, noise=self.noise, phase=self.phase, seed=self.seed

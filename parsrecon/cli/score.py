@@ -8,7 +8,7 @@ from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
-from parsrecon.core.errors import InputError
+from parsrecon.errors import InputError
 from parsrecon.reports.text import scores_text
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def score(
       parsrecon score image.nii.gz --reference scan.h5
       parsrecon score images/ --reference undersampled/ --csv scores.csv
     """
-    from parsrecon.core.metrics import score_scans
+    from parsrecon.data.metrics import score_scans
     from parsrecon.io.discovery import find_sources
 
     candidates, by_name = find_sources([reference]), dict[object, list["Source"]]()

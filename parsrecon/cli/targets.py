@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from parsrecon.cli.options import Decorator, force_option, option_group, output_option
-from parsrecon.core.errors import OutputError, SettingError
+from parsrecon.errors import OutputError, SettingError
 from parsrecon.io.formats import extension, output_extension
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
 from parsrecon.cli.targets import Targets, check_free
-from parsrecon.core.errors import SettingError
+from parsrecon.errors import SettingError
 from parsrecon.reports.text import bound, number
 
 if TYPE_CHECKING:
@@ -161,8 +161,8 @@ def train(
     from parsrecon.training.defences import Defences
     from parsrecon.training.examples import Sampling
     from parsrecon.training.loop import fit
+    from parsrecon.training.replicas import worker_place
     from parsrecon.training.settings import TrainSettings
-    from parsrecon.training.team import worker_place
 
     start = network.start()
     mask = choice.settings if choice.given.keys() - {"rate"} else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from parsrecon.core.errors import OutputError
+from parsrecon.errors import OutputError
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.limits import check_scan_shape
-from parsrecon.core.stack import Stack
+from parsrecon.data.limits import check_scan_shape
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError, SettingError
 from parsrecon.io.containers import StoredArray
 
 AXIS_NAMES = ("time", "slice", "coil", "row", "column", "complex")

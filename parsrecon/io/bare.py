@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.fourier import centre, ifft2c
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack, from_the_middle
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack, from_the_middle
+from parsrecon.errors import InputError
 from parsrecon.io.axes import Axes, ReadOptions, arrange, frame_count
 from parsrecon.io.containers import StoredArray
 from parsrecon.io.faults import guarded
+from parsrecon.operators.fourier import centre, ifft2c
 
 
 def bare_scan(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.axes import Axes, ReadOptions, arrange
 from parsrecon.io.bare import bare_scan, find_domain

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.limits import check_bytes
+from parsrecon.data.limits import check_bytes
+from parsrecon.errors import InputError
 
 
 @dataclass(frozen=True)

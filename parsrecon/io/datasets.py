@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.axes import arrange, frame_count, magnitudes
 from parsrecon.io.bare import with_image_centred
 from parsrecon.io.containers import Arrays, StoredArray
@@ -30,7 +30,7 @@ def calgary_scan(array: StoredArray) -> Scan:
         (0, 1)
     )
     padding = np.broadcast_to(beyond, kspace.shape[2:])
-    return Scan(kspace, padding=padding, layout="Calgary-Campinas", axes=axes)
+    return Scan(kspace, unacquired=padding, layout="Calgary-Campinas", axes=axes)
 
 
 def skm_tea_scan(arrays: Arrays) -> Scan:
@@ -77,7 +77,7 @@ def nyu_scan(arrays: Arrays, path: Path) -> Scan:
     )
     padding = np.ones((rows, columns), bool)
     padding[:, left : columns - right] = False
-    scan = Scan(kspace, padding=padding, crop=(rows // 2, columns), layout="NYU knee", axes=axes)
+    scan = Scan(kspace, unacquired=padding, crop=(rows // 2, columns), layout="NYU knee", axes=axes)
 
     companion = path.with_name(path.name.replace("rawdata", "espirit"))
     if companion == path or not companion.exists():

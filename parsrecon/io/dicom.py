@@ -10,10 +10,10 @@ import numpy as np
 import pydicom
 from pydicom.pixels import apply_modality_lut, pixel_array
 
-from parsrecon.core.errors import InputError, NotAScanError
-from parsrecon.core.geometry import Geometry, geometry_from_directions
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry, geometry_from_directions
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError, NotAScanError
 
 
 def series_id(path: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from parsrecon.core.errors import InputError
+from parsrecon.errors import InputError
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import EXTENSIONS, extension, sniff, stem
 

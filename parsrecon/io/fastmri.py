@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.axes import arrange, magnitudes
 from parsrecon.io.containers import Arrays
 from parsrecon.io.header import parse_encoding
@@ -50,7 +50,7 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
         masks=stored_masks(arrays["mask"], kspace) if "mask" in arrays else None,
         reference=reference,
         maps=arrange(arrays["maps"], _AXES[4]) if "maps" in arrays and coils > 1 else None,
-        padding=padding,
+        unacquired=padding,
         crop=reference.shape[1:] if reference else crop and tuple(crop),
         geometry=geometry,
         layout=f"fastMRI {'single' if coils == 1 else 'multi'}-coil",

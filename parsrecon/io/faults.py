@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, ParsreconError
-from parsrecon.core.stack import Stack
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError, ParsreconError
 
 
 @contextmanager

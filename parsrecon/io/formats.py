@@ -3,7 +3,7 @@
 import zlib
 from pathlib import Path
 
-from parsrecon.core.errors import InputError, SettingError
+from parsrecon.errors import InputError, SettingError
 
 EXTENSIONS = {
     ".nii.gz": "nifti",

@@ -8,8 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.stack import Stack
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.heaps import check_heaps
 from parsrecon.io.provenance import RECORD_NAME, Record, decode_record

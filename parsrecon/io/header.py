@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from parsrecon.core.errors import InputError
+from parsrecon.errors import InputError
 
 
 @dataclass(frozen=True)

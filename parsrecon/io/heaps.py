@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 
-from parsrecon.core.errors import InputError
+from parsrecon.errors import InputError
 
 _SIGNATURE = b"GCOL\x01\0\0\0"
 _ENTRY = struct.Struct("<H6xQ")

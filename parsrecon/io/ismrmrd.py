@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.geometry import Geometry, geometry_from_directions
-from parsrecon.core.limits import check_bytes, check_scan_shape
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry, geometry_from_directions
+from parsrecon.data.limits import check_bytes, check_scan_shape
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.header import Encoding, parse_encoding
 
 _NOISE, _CALIBRATION_ONLY, _CALIBRATION_AND_IMAGE, _REVERSED = 19, 20, 21, 22
@@ -188,7 +188,7 @@ def ismrmrd_scan(table: Any, xml: bytes) -> Scan:
         kspace,
         calibration=calibration,
         noise=np.concatenate(noise, 1) if noise else None,
-        padding=readouts.padding(is_image),
+        unacquired=readouts.padding(is_image),
         crop=tuple(sizes[1:] if readouts.is_3d else sizes[:2]),
         geometry=geometry,
         layout="ISMRMRD",

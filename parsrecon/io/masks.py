@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.stack import Stack
-from parsrecon.core.undersampling import fit_mask
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.containers import StoredArray
+from parsrecon.simulation.undersampling import fit_mask
 
 
 def as_mask(values: np.ndarray) -> np.ndarray:

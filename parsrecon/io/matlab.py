@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
+from parsrecon.errors import InputError
 from parsrecon.io.containers import Arrays, StoredArray
 
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")

@@ -11,11 +11,11 @@ import nibabel
 import numpy as np
 from nibabel.nifti1 import Nifti1Extension
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.limits import check_bytes
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.limits import check_bytes
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.axes import ReadOptions
 from parsrecon.io.bare import bare_scan

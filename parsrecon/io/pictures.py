@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin
 
-from parsrecon.core.errors import NotAScanError
-from parsrecon.core.limits import check_bytes, check_scan_shape
+from parsrecon.data.limits import check_bytes, check_scan_shape
+from parsrecon.errors import NotAScanError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
 

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.version import VERSION
+from parsrecon.errors import InputError
+from parsrecon.version import VERSION
 
 FORMAT_VERSION = 1
 RECORD_NAME = "parsrecon"

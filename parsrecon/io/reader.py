@@ -10,21 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.core import coils
-from parsrecon.core.errors import InputError, NotAScanError
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data import preparation as coils
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io import containers, datasets
 from parsrecon.io.axes import Axes, ReadOptions
 from parsrecon.io.bare import bare_scan
-from parsrecon.io.cfl import cfl_scan
-from parsrecon.io.containers import Arrays
+from parsrecon.io.cfl import cfl_array, cfl_scan
+from parsrecon.io.containers import Arrays, StoredArray
 from parsrecon.io.discovery import find_sources
 from parsrecon.io.fastmri import fastmri_scan
 from parsrecon.io.faults import guarded, parsing
 from parsrecon.io.formats import file_format
-from parsrecon.io.masks import stored_masks
+from parsrecon.io.masks import as_mask, stored_masks
 from parsrecon.io.matlab import matlab5_arrays
 from parsrecon.io.provenance import Record
 
@@ -208,3 +208,32 @@ def _main_array(arrays: Arrays, key: str | None) -> str:
     if len(names) > 1:
         raise InputError(f"it holds several arrays; add --key with one of {', '.join(names[:12])}")
     return names[0]
+
+
+def read_mask(path: str | Path) -> np.ndarray:
+    """A boolean mask, (row, column) or (column,), from any supported format."""
+    path = Path(path)
+    with parsing():
+        match file_format(path):
+            case "nifti":
+                from parsrecon.io.nifti import load_nifti
+
+                values = load_nifti(path)[0]
+            case "picture":
+                from parsrecon.io.pictures import load_picture
+
+                values = load_picture(path)
+            case "cfl":
+                values = cfl_array(path)[0].load()
+            case _:
+                values = only_array(named_arrays(path), ("mask",)).load()
+        while values.ndim > 2 and 1 in (values.shape[0], values.shape[-1]):
+            values = values[..., 0] if values.shape[-1] == 1 else values[0]
+        return as_mask(values)
+
+
+def only_array(arrays: Arrays, usual_names: tuple[str, ...]) -> StoredArray:
+    names = [name for name in arrays if name.rpartition("/")[2] in usual_names] or list(arrays)
+    if len(names) != 1:
+        raise InputError(f"it needs one array, or one named {usual_names[0]!r}")
+    return arrays[names[0]]

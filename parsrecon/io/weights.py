@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.core.limits import check_bytes
+from parsrecon.data.limits import check_bytes
+from parsrecon.errors import InputError
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
 from parsrecon.io.hdf5 import create_hdf5, open_hdf5, store

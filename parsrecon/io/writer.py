@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
 from parsrecon.io.atomic import replacing
 from parsrecon.io.cfl import write_cfl
 from parsrecon.io.fastmri import fastmri_arrays, scan_record

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import InputError
-from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.certify.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.errors import InputError
 
 
 def layer_bounds(model: Any) -> list[LayerSpectrum]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from parsrecon.core.arrays import Array
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import SettingError
+from parsrecon.backend.arrays import Array
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.errors import SettingError
 from parsrecon.networks.parseval import convex_skip, retract
 
 tf = tensorflow()

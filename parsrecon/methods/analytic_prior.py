@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
-from parsrecon.core.errors import SettingError
-from parsrecon.core.operators import Operator
-from parsrecon.core.sparsity import shrink_wavelets
+from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.errors import SettingError
 from parsrecon.methods.iterative import Penalised
+from parsrecon.operators.matrix import Operator
+from parsrecon.optim.proximal import shrink_wavelets
 
 _LAYERS = 10
 _STEP_SIZE = 0.7

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array
-from parsrecon.core.certificate import Certificate
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.backend.arrays import Array
+from parsrecon.certify.certificate import Certificate
+from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.operators.acquisition import Acquisition
 
 
 class Reconstructor(ABC):

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from parsrecon.core.arrays import Array, norm, ops_for
-from parsrecon.core.errors import SettingError
-from parsrecon.core.operators import Operator
-from parsrecon.core.solvers import fista, within_tolerance
-from parsrecon.core.sparsity import shrink_variation, shrink_wavelets
+from parsrecon.backend.arrays import Array, norm, ops_for
+from parsrecon.errors import SettingError
 from parsrecon.methods.iterative import Penalised
+from parsrecon.operators.matrix import Operator
+from parsrecon.optim.proximal import shrink_variation, shrink_wavelets
+from parsrecon.optim.solvers import fista, within_tolerance
 
 _FIRST_WAVELET_WEIGHT, _FIRST_VARIATION_WEIGHT = 0.1, 0.03
 _CONSTRAINED_STEP = 0.005

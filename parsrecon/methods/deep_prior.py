@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
-from parsrecon.core.arrays.runtime import compiled, single_precision, tensorflow
-from parsrecon.core.errors import SettingError
-from parsrecon.core.operators import Operator
-from parsrecon.core.solvers import adam
+from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.backend.runtime import compiled, single_precision, tensorflow
+from parsrecon.errors import SettingError
 from parsrecon.methods.iterative import Iterative
 from parsrecon.networks.architecture import Weights
 from parsrecon.networks.decoder import Decoder, Generator
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.matrix import Operator
+from parsrecon.optim.solvers import adam
 
 _LAST_STEPS = 10
 """These see every sample, and an attack's gradient goes through them."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for, times
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import InputError, ParsreconError
+from parsrecon.backend.arrays import Array, ops_for, times
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.errors import InputError, ParsreconError
 from parsrecon.io.fingerprint import fingerprint
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import Acquisition
 
 
 @contextmanager

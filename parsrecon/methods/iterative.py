@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array
-from parsrecon.core.errors import SettingError
-from parsrecon.core.operators import Operator, SystemMatrix
-from parsrecon.core.scaling import at_unit_scale, typical_peak
+from parsrecon.backend.arrays import Array
+from parsrecon.certify.scaling import at_unit_scale, typical_peak
+from parsrecon.errors import SettingError
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.matrix import Operator, SystemMatrix
 
 MAX_ITERATIONS = 10_000
 

@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from parsrecon.core.arrays import Array
-from parsrecon.core.certificate import Certificate, cascade_bound
-from parsrecon.core.operators import Operator
-from parsrecon.core.solvers import Map, chebyshev, chebyshev_error, conjugate_gradients, landweber
+from parsrecon.backend.arrays import Array
+from parsrecon.certify.certificate import Certificate, cascade_bound
 from parsrecon.methods.iterative import MAX_ITERATIONS, Iterative, Penalised
+from parsrecon.operators.matrix import Operator
+from parsrecon.optim.solvers import Map, chebyshev, chebyshev_error, conjugate_gradients, landweber
 
 _TOLERANCE = 1e-6
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, ParsreconError
+from parsrecon.errors import InputError, ParsreconError
 from parsrecon.io.containers import npz_arrays
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
@@ -15,7 +15,7 @@ from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import ARCHITECTURES
 from parsrecon.networks.deepmrinet import DeepMRINet
 
-BUNDLED_MODEL = Path(__file__).parent.parent / "data" / "parseval.h5"
+BUNDLED_MODEL = Path(__file__).parent.parent / "models" / "parseval.h5"
 
 
 def describe_architecture(architecture: Architecture) -> dict[str, Any]:

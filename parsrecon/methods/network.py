@@ -5,13 +5,13 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for
-from parsrecon.core.certificate import Certificate
-from parsrecon.core.masks import MaskSettings
+from parsrecon.backend.arrays import Array, ops_for
+from parsrecon.certify.certificate import Certificate
+from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.methods.base import Reconstructor
 from parsrecon.networks.architecture import Model
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.simulation.masks import MaskSettings
 
 
 class Network(Reconstructor):

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import InputError
+from parsrecon.backend.arrays import Array
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.errors import InputError
 from parsrecon.methods import pytorch_worker
 from parsrecon.methods.external import OwnModel
+from parsrecon.operators.acquisition import Acquisition
 
 INTERPRETER_VARIABLE = "PARSRECON_TORCH_PYTHON"
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from parsrecon.core.errors import SettingError
-from parsrecon.core.names import DEFAULT_METHOD, METHOD_NAMES
+from parsrecon.errors import SettingError
 from parsrecon.methods.analytic_prior import AnalyticPrior
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.compressed_sensing import TotalVariation, Wavelet
@@ -19,6 +18,7 @@ from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
 from parsrecon.methods.network import Network
 from parsrecon.methods.pytorch import PyTorch
 from parsrecon.methods.zero_filled import ZeroFilled
+from parsrecon.names import DEFAULT_METHOD, METHOD_NAMES
 from parsrecon.networks.ridge import Ridge
 
 _SOLVERS: dict[str, type[Iterative]] = {

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.acquisition import root_sum_of_squares
-from parsrecon.core.arrays.runtime import (
+from parsrecon.backend.runtime import (
     MemoryFitter,
     compiled,
     device_kind,
@@ -20,16 +19,17 @@ from parsrecon.core.arrays.runtime import (
     rows_of,
     tensorflow,
 )
-from parsrecon.core.cores import allowed_cores, in_parallel
-from parsrecon.core.errors import InputError
-from parsrecon.core.fourier import crop
-from parsrecon.core.geometry import Geometry
-from parsrecon.core.measurement import Measurement, measure
-from parsrecon.core.metrics import Scorer, Scores
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.backend.threads import allowed_cores, in_parallel
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.measurement import Measurement, measure
+from parsrecon.data.metrics import Scorer, Scores
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.writer import write_images
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import root_sum_of_squares
+from parsrecon.operators.fourier import crop
 
 # Importing TensorFlow and compiling take some seconds, which only a longer job earns back.
 _SECONDS_WORTH_COMPILING = 25

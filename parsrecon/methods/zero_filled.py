@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, times
-from parsrecon.core.certificate import Certificate
-from parsrecon.core.fourier import ifft2c
+from parsrecon.backend.arrays import Array, times
+from parsrecon.certify.certificate import Certificate
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.fourier import ifft2c
 
 
 class ZeroFilled(Reconstructor):

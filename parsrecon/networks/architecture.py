@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array
-from parsrecon.core.certificate import Certificate, Scaling
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.scaling import at_unit_scale
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.backend.arrays import Array
+from parsrecon.certify.certificate import Certificate, Scaling
+from parsrecon.certify.scaling import at_unit_scale
+from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.errors import InputError, SettingError
+from parsrecon.operators.acquisition import Acquisition
 
 Weights = dict[str, Array]
 
@@ -67,7 +67,7 @@ class Architecture(ABC):
     def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
         """K-space to coil images at a fixed intensity scale: the map that `gain_bound` is about."""
 
-    def pace(self, name: str) -> float:
+    def rate_factor(self, name: str) -> float:
         """How many times the optimiser's step the weights `name` take."""
         return 1.0
 

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from parsrecon.core.errors import SettingError
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture
 from parsrecon.networks.deepmrinet import DeepMRINet
 from parsrecon.networks.learned_tikhonov import LearnedTikhonov

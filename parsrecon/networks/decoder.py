@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from parsrecon.core.arrays import Array, from_channels, ops_for
+from parsrecon.backend.arrays import Array, from_channels, ops_for
 from parsrecon.networks.architecture import Weights
 from parsrecon.networks.layers import batch_statistics, standardise
 

@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, from_channels, ops_for, to_channels
-from parsrecon.core.certificate import Certificate, cascade_bound
-from parsrecon.core.errors import SettingError
+from parsrecon.backend.arrays import Array, from_channels, ops_for, to_channels
+from parsrecon.certify.certificate import Certificate, cascade_bound
+from parsrecon.certify.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.parseval import convex_skip, orthogonal, retract, sigmoid
-from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.operators.acquisition import Acquisition
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class DeepMRINet(Architecture):
                 weights[f"{self.layer_names(stage)[-1]}.kernel"] *= 0.1
         return weights
 
-    def pace(self, name: str) -> float:
+    def rate_factor(self, name: str) -> float:
         # A skip's logit has whole units to travel, where a kernel has hundredths.
         return 50.0 if name.endswith("skip") else 1.0
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from parsrecon.core.arrays import Array, ops_for
+from parsrecon.backend.arrays import Array, ops_for
 
 POWER_FLOOR = 1e-3
 """Added to the bank's power before dividing by it. It also outweighs float32's rounding."""

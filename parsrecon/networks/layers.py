@@ -6,7 +6,7 @@ both to run it and to bound it.
 
 from collections.abc import Sequence
 
-from parsrecon.core.arrays import Array, ops_for
+from parsrecon.backend.arrays import Array, ops_for
 
 VARIANCE_FLOOR = 1e-5
 

@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for, times
-from parsrecon.core.errors import SettingError
-from parsrecon.core.solvers import minimise
+from parsrecon.backend.arrays import Array, ops_for, times
+from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.frames import cosine_basis
 from parsrecon.networks.parseval import sigmoid
 from parsrecon.networks.ridge_penalty import RidgePenalty, check_size, hold_size
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.optim.solvers import minimise
 
 _TOLERANCE = 1e-6
 _MOST_ITERATIONS = 400

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, clip, from_channels, ops_for, to_channels
-from parsrecon.core.certificate import Certificate, cascade_bound
-from parsrecon.core.errors import SettingError
+from parsrecon.backend.arrays import Array, clip, from_channels, ops_for, to_channels
+from parsrecon.certify.certificate import Certificate, cascade_bound
+from parsrecon.certify.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.frames import cosine_basis
-from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.operators.acquisition import Acquisition
 
 
 @dataclass(frozen=True)

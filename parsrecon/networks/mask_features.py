@@ -5,9 +5,9 @@ They depend on the mask alone, never on the data, so they cost nothing in the bo
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for
-from parsrecon.core.fourier import uncentre
+from parsrecon.backend.arrays import Array, ops_for
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.fourier import uncentre
 
 FEATURE_COUNT = 5
 

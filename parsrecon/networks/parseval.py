@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from parsrecon.core.arrays import Array, ops_for
+from parsrecon.backend.arrays import Array, ops_for
 
 
 def orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -13,16 +13,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, ops_for, times
-from parsrecon.core.certificate import Certificate, cascade_bound
-from parsrecon.core.errors import SettingError
-from parsrecon.core.fourier import ifft2c, uncentre
+from parsrecon.backend.arrays import Array, ops_for, times
+from parsrecon.certify.certificate import Certificate, cascade_bound
+from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.frames import cosine_basis
 from parsrecon.networks.mask_features import FEATURE_COUNT, mask_features
 from parsrecon.networks.ridge_penalty import RidgePenalty, check_size, hold_size
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.fourier import ifft2c, uncentre
 
 LOWEST_GAIN, DEFAULT_GAIN, HIGHEST_GAIN = 1.5, 4.0, 10.0
 _PLACE_FEATURES = 4

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parsrecon.core.arrays import Array, from_channels, ops_for, times, to_channels
-from parsrecon.core.errors import InputError
+from parsrecon.backend.arrays import Array, from_channels, ops_for, times, to_channels
+from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.errors import InputError
 from parsrecon.networks.frames import whitening
-from parsrecon.networks.spectra import LayerSpectrum
 
 
 class RidgePenalty(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.arrays import Array, from_channels, ops_for, to_channels
-from parsrecon.core.certificate import Certificate
-from parsrecon.core.errors import InputError, SettingError
+from parsrecon.backend.arrays import Array, from_channels, ops_for, to_channels
+from parsrecon.certify.certificate import Certificate
+from parsrecon.certify.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.errors import InputError, SettingError
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.layers import (
     VARIANCE_FLOOR,
@@ -20,7 +20,7 @@ from parsrecon.networks.layers import (
     renormalise,
     standardise,
 )
-from parsrecon.networks.spectra import LayerSpectrum, layer_spectrum
+from parsrecon.operators.acquisition import Acquisition
 
 _LEAK = 0.2
 _WIDEST = 8

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from parsrecon.core.fourier import crop
+from parsrecon.operators.fourier import crop
 from parsrecon.reports.figures import as_image, show_image
 from parsrecon.reports.text import percent, short
 from parsrecon.robustness.attack import Finding

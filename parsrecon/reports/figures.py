@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from parsrecon.core.fourier import crop
+from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.io.atomic import replacing
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.operators.fourier import crop
 from parsrecon.reports.text import bound, percent, printable, short
 
 if TYPE_CHECKING:

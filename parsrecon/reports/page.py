@@ -10,9 +10,8 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from parsrecon.core.version import VERSION
+from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.io.atomic import replacing
-from parsrecon.networks.spectra import LayerSpectrum
 from parsrecon.reports import audit_figures
 from parsrecon.reports.figures import attack_figure, spectra_figure
 from parsrecon.reports.tables import Rows, audit_rows, detail_rows, finding_rows
@@ -20,6 +19,7 @@ from parsrecon.reports.text import bound, local_text, printable
 from parsrecon.reports.verdicts import verdict
 from parsrecon.robustness.attack import Finding
 from parsrecon.robustness.audit import Audit, LocalGains
+from parsrecon.version import VERSION
 
 
 class Page:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from parsrecon.networks.spectra import LayerSpectrum
+from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.reports.text import bound, number, percent, printable
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from parsrecon.core.metrics import Scores
+    from parsrecon.data.metrics import Scores
     from parsrecon.robustness.audit import LocalGains
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parsrecon.core.acquisition import root_sum_of_squares
-from parsrecon.core.cores import in_parallel
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.fourier import crop
-from parsrecon.core.measurement import Measurement, measure
-from parsrecon.core.metrics import score
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
+from parsrecon.backend.threads import in_parallel
+from parsrecon.data.measurement import Measurement, measure
+from parsrecon.data.metrics import score
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError, SettingError
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import root_sum_of_squares
+from parsrecon.operators.fourier import crop
 from parsrecon.robustness.jacobian import check_gradient
-from parsrecon.robustness.probe import Differentiator, Goal, Probe, length
+from parsrecon.robustness.probe import Differentiator, Distance, Probe, length
 from parsrecon.robustness.searches import BudgetSearch, OnStep, ThesisSearch
 
 Search = BudgetSearch | ThesisSearch
@@ -35,7 +35,7 @@ class Objective:
         if self.kind not in ("change", "error"):
             raise SettingError("the objective is change or error")
 
-    def goal(self, probe: Probe, part: Scan) -> Goal:
+    def goal(self, probe: Probe, part: Scan) -> Distance:
         shape, weights, anchor = part.image_shape, np.ones(probe.clean.shape), probe.clean
         if self.region or self.kind == "error":
             top, bottom, left, right = self.region or (0, shape[0], 0, shape[1])
@@ -50,7 +50,7 @@ class Objective:
                 )
             anchor = np.zeros(weights.shape)
             crop(anchor, shape)[:] = truth[0]
-        return Goal(anchor, weights)
+        return Distance(anchor, weights)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parsrecon.core.fourier import crop
-from parsrecon.core.measurement import measure
-from parsrecon.core.scan import Scan
+from parsrecon.data.measurement import measure
+from parsrecon.data.scan import Scan
+from parsrecon.operators.fourier import crop
 from parsrecon.robustness.attack import Attacker, Finding
 from parsrecon.robustness.details import Detail, detail_test
 from parsrecon.robustness.jacobian import LocalSpectrum, local_spectrum

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageFont
 
-from parsrecon.core.acquisition import root_sum_of_squares
-from parsrecon.core.cores import in_parallel
-from parsrecon.core.measurement import Measurement
+from parsrecon.backend.threads import in_parallel
+from parsrecon.data.measurement import Measurement
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import root_sum_of_squares
 
 SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
 """In pixels: the font's size, and the spot's diameter."""

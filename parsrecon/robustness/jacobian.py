@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parsrecon.core.errors import InputError
-from parsrecon.robustness.probe import Goal, Probe, length, unit
+from parsrecon.errors import InputError
+from parsrecon.robustness.probe import Distance, Probe, length, unit
 
 _FLOAT64_STEP = 1e-7
 _FLOAT32_STEPS = (3e-4, 3e-3, 3e-5)
@@ -30,7 +30,7 @@ def _push(probe: Probe, direction: np.ndarray, budget: float) -> np.ndarray:
 
 def _pull(probe: Probe, image: np.ndarray) -> np.ndarray:
     """J* w, by the method's own gradient."""
-    goal = Goal(probe.clean - probe.size * image, np.ones(image.shape))
+    goal = Distance(probe.clean - probe.size * image, np.ones(image.shape))
     return probe.ascent(np.zeros_like(probe.measured.kspace), probe.size, goal)[1].astype(complex)
 
 

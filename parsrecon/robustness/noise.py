@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from parsrecon.core.cores import in_parallel
+from parsrecon.backend.threads import in_parallel
 from parsrecon.robustness.probe import Probe
 
 

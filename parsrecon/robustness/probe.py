@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition, root_sum_of_squares
-from parsrecon.core.arrays import Array, ops_for, squared_modulus, times
-from parsrecon.core.arrays.runtime import compiled, on_device, single_precision, tensorflow
-from parsrecon.core.errors import InputError
-from parsrecon.core.measurement import Measurement
-from parsrecon.core.synthetic import relative_noise
+from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.backend.runtime import compiled, on_device, single_precision, tensorflow
+from parsrecon.data.measurement import Measurement
+from parsrecon.errors import InputError
 from parsrecon.methods.base import Reconstructor
+from parsrecon.operators.acquisition import Acquisition, root_sum_of_squares
+from parsrecon.simulation.synthetic import relative_noise
 
 
 def length(values: np.ndarray) -> float:
@@ -23,7 +23,7 @@ def unit(values: np.ndarray) -> np.ndarray:
     return values / (length(values) or 1)
 
 
-class Goal(NamedTuple):
+class Distance(NamedTuple):
     """The distance that a search makes large: ‖weights · (image - anchor)‖."""
 
     anchor: Array
@@ -41,7 +41,7 @@ class Differentiator:
     def _function(self) -> Any:
         return self._ascend if self.method.is_external else compiled(self._ascend)
 
-    def _ascend(self, kspace: Array, acquisition: Acquisition, goal: Goal, scale: Array) -> Any:
+    def _ascend(self, kspace: Array, acquisition: Acquisition, goal: Distance, scale: Array) -> Any:
         # Working in units of the perturbation keeps every number inside float32's range.
         offset = tensorflow().zeros_like(kspace)
         with tensorflow().GradientTape() as tape:
@@ -53,7 +53,7 @@ class Differentiator:
         return half_square, tape.gradient(half_square, offset, unconnected_gradients="zero")
 
     def __call__(
-        self, kspace: np.ndarray, acquisition: Acquisition, goal: Goal, scale: float
+        self, kspace: np.ndarray, acquisition: Acquisition, goal: Distance, scale: float
     ) -> tuple[float, np.ndarray]:
         """The goal's distance, and the gradient of half its square, both over `scale`."""
         with on_device(self._device):
@@ -76,7 +76,7 @@ class Probe:
             raise InputError("this slice is blank, so any change is infinitely large; use --slices")
         self.clean_coils = self.coil_images(np.zeros_like(measured.kspace))
         self.clean = measured.acquisition.combine(self.clean_coils)
-        self.goal = Goal(self.clean, np.ones(self.clean.shape))
+        self.goal = Distance(self.clean, np.ones(self.clean.shape))
 
     def coil_images(self, perturbation: np.ndarray) -> np.ndarray:
         """A fresh reconstruction in float64, so that rounding cannot pass for gain."""
@@ -92,7 +92,7 @@ class Probe:
         return math.floor(1e9 * length(self.change(coil_images)) / length(perturbation)) / 1e9
 
     def ascent(
-        self, perturbation: np.ndarray, scale: float, goal: Goal | None = None
+        self, perturbation: np.ndarray, scale: float, goal: Distance | None = None
     ) -> tuple[float, np.ndarray]:
         """The goal's distance, and its steepest ascent over the sampled points, over `scale`."""
         kspace, acquisition = self.measured.kspace + perturbation, self.measured.acquisition

@@ -5,16 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from parsrecon.core.cores import in_parallel
-from parsrecon.core.masks import MaskSettings
-from parsrecon.core.measurement import measure
-from parsrecon.core.metrics import score
-from parsrecon.core.names import KINDS
-from parsrecon.core.scan import Scan
-from parsrecon.core.stack import Stack
-from parsrecon.core.undersampling import undersample
+from parsrecon.backend.threads import in_parallel
+from parsrecon.data.measurement import measure
+from parsrecon.data.metrics import score
+from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner
+from parsrecon.names import KINDS
+from parsrecon.simulation.masks import MaskSettings
+from parsrecon.simulation.undersampling import undersample
 
 ACCELERATIONS = (14, 10, 8, 6, 4, 3, 2)
 NESTED_KINDS = ("random", "gaussian")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.solvers import adam
+from parsrecon.errors import InputError, SettingError
+from parsrecon.optim.solvers import adam
 from parsrecon.robustness.probe import Probe, unit
 
 OnStep = Callable[[], None]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, SettingError
+from parsrecon.errors import InputError, SettingError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.networks.architecture import Weights

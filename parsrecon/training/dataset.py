@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.core.errors import InputError, NotAScanError
-from parsrecon.core.fourier import crop
-from parsrecon.core.measurement import measure
-from parsrecon.core.scan import Scan
-from parsrecon.core.synthetic import phantom
+from parsrecon.data.measurement import measure
+from parsrecon.data.scan import Scan
+from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.discovery import Source
 from parsrecon.io.reader import read_scan
+from parsrecon.operators.fourier import crop
+from parsrecon.simulation.synthetic import phantom
 
 _OPEN_SCANS = 8
 _CACHED_BYTES = 2 << 30

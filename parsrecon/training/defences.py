@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
-from parsrecon.core.arrays import Array, norm, ops_for, squared_modulus, times
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import SettingError
+from parsrecon.backend.arrays import Array, norm, ops_for, squared_modulus, times
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Weights
-from parsrecon.training.examples import Batch
+from parsrecon.training.examples import TrainingBatch
 
 Map = Callable[[Array], Array]
 _ATTACK_STEPS = 2
@@ -32,13 +32,15 @@ class Defences:
         if not all(0 <= value < math.inf for value in astuple(self)) or self.adversarial > 1:
             raise SettingError("a defence's setting must be 0 or more, and a budget at most 1")
 
-    def noisy(self, batch: Batch) -> Array:
+    def noisy(self, batch: TrainingBatch) -> Array:
         """The k-space to train on."""
         if not self.input_noise:
             return batch.kspace
         return batch.kspace + _sized(batch.directions[:, 0], batch.kspace, self.input_noise)
 
-    def attacked(self, reconstruct: Map, kspace: Array, images: Array, batch: Batch) -> Array:
+    def attacked(
+        self, reconstruct: Map, kspace: Array, images: Array, batch: TrainingBatch
+    ) -> Array:
         """`kspace`, changed so that its reconstruction moves far from `images`."""
         ops, change = ops_for(kspace), batch.directions[:, 1]
         for _ in range(_ATTACK_STEPS):
@@ -49,7 +51,9 @@ class Defences:
             change = ops.stop_gradient(tape.gradient(distance, change))
         return kspace + _sized(change, kspace, self.adversarial)
 
-    def jacobian_term(self, reconstruct: Map, kspace: Array, images: Array, batch: Batch) -> Array:
+    def jacobian_term(
+        self, reconstruct: Map, kspace: Array, images: Array, batch: TrainingBatch
+    ) -> Array:
         # A finite difference needs no second derivatives, so it works through every solver.
         change = _sized(batch.directions[:, 1], kspace, _PROBE_SIZE)
         gains = norm(reconstruct(kspace + change) - images) / norm(change)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parsrecon.core.acquisition import Acquisition
-from parsrecon.core.errors import InputError, SettingError
-from parsrecon.core.espirit import normalise_maps
-from parsrecon.core.fourier import crop, fft2c, ifft2c
-from parsrecon.core.masks import MaskSettings
-from parsrecon.core.synthetic import (
+from parsrecon.calibration.espirit import normalise_maps
+from parsrecon.errors import InputError, SettingError
+from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.fourier import crop, fft2c, ifft2c
+from parsrecon.simulation.masks import MaskSettings
+from parsrecon.simulation.synthetic import (
     Extent,
     coil_maps,
     complex_noise,
@@ -39,7 +39,7 @@ _KIND_SHARES = {
 }
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     kspace: np.ndarray
     acquisition: Acquisition
     target: np.ndarray
@@ -97,7 +97,7 @@ def draw_batch(
     seed: Sequence[int],
     places: range,
     multiple: int = 1,
-) -> Batch:
+) -> TrainingBatch:
     """The examples at `places` in the batch that `seed` stands for.
 
     Each has its own stream, so a batch is the same however it is shared out. Its sides are
@@ -120,7 +120,7 @@ def draw_batch(
     # A real reference is as noisy as its data, so the noise goes into the target too.
     coil_images = coil_images + levels[:, None, None, None] * noise[:, 0]
     kspace, directions = fft2c(coil_images) * masks, noise[:, 1:] * masks[:, None]
-    return Batch(kspace, Acquisition(masks, maps), coil_images, directions)
+    return TrainingBatch(kspace, Acquisition(masks, maps), coil_images, directions)
 
 
 def _draw_maps(image: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

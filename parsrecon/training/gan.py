@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from parsrecon.core.acquisition import root_sum_of_squares
-from parsrecon.core.arrays import Array, norm, ops_for, peak, squared_modulus, times
-from parsrecon.core.arrays.runtime import tensorflow
-from parsrecon.core.errors import InputError
+from parsrecon.backend.arrays import Array, norm, ops_for, peak, squared_modulus, times
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.errors import InputError
 from parsrecon.networks.architecture import Weights
 from parsrecon.networks.layers import batch_statistics, halve, standardise
+from parsrecon.operators.acquisition import root_sum_of_squares
 
 PREFIX = "discriminator."
 PIXEL, FREQUENCY, PERCEPTUAL = 15, 0.1, 0.0025
 ADVERSARIAL = 0.1
 """A tenth of the paper's, with which a small network ends up worse than zero-filling."""
-PACE = 0.1
+RATE_FACTOR = 0.1
 """Of the discriminator. At the generator's own, it wins at once and the images get worse."""
 _LEVELS = 4
 

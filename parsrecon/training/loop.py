@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.arrays.runtime import on_device
-from parsrecon.core.errors import ParsreconError, SettingError
+from parsrecon.backend.runtime import on_device
+from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.methods.model_file import describe_architecture, load_model, save_model
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.ridge import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN, Stages
 from parsrecon.training.checkpoint import Checkpoint, Progress, checkpoint_path, history_path
 from parsrecon.training.dataset import TrainingSlice
 from parsrecon.training.examples import SQUARE, draw_batch
+from parsrecon.training.replicas import Replicas, WorkerLostError
 from parsrecon.training.settings import TrainSettings
-from parsrecon.training.step import Learner
-from parsrecon.training.team import Team, TeamError
+from parsrecon.training.step import Trainer
 from parsrecon.training.validation import Validation
 
 DEFAULT_MINUTES = 10
@@ -60,7 +60,7 @@ def fit(
     run = _Run(start, training, validation, output, settings, resume)
     with on_device(settings.device):
         run.train(on_step)
-    best = load_model(output) if run.team.is_chief else run.model()
+    best = load_model(output) if run.replicas.is_chief else run.model()
     return TrainResult(best, run.progress.steps, run.progress.best_psnr or 0, run.progress.history)
 
 
@@ -81,7 +81,7 @@ class _Run:
         settings.check_against(start.architecture)
         self.validation = Validation(validation, settings.sampling)
         saved = Checkpoint.load(checkpoint_path(output)) if resume else None
-        self.team = Team(settings.device)
+        self.replicas = Replicas(settings.device)
         resumed_size = saved.recipe["batch_size"] if saved else None
         self.batch_size = self._batch_size(settings.batch_size or resumed_size)
         self.settings = settings = replace(settings, batch_size=self.batch_size)
@@ -106,17 +106,17 @@ class _Run:
             start = Model(self.architecture, saved.weights)
         self.progress = saved.progress if saved else Progress()
         with on_device(settings.device):
-            self.learner = Learner(start, settings, self.team)
+            self.trainer = Trainer(start, settings, self.replicas)
         if saved:
-            self.learner.restore(saved.optimizer)
+            self.trainer.restore(saved.optimizer)
 
     def _batch_size(self, given: int | None) -> int:
-        each = _GPU_BATCH_SIZE if self.team.has_gpus else self.architecture.batch_size
-        if given and given % self.team.size:
+        each = _GPU_BATCH_SIZE if self.replicas.has_gpus else self.architecture.batch_size
+        if given and given % self.replicas.size:
             raise SettingError(
-                f"a batch of {given} cannot be shared among {self.team.size} devices"
+                f"a batch of {given} cannot be shared among {self.replicas.size} devices"
             )
-        return given or each * self.team.size
+        return given or each * self.replicas.size
 
     def _epoch_steps(self) -> float:
         if not self.settings.epochs:
@@ -127,7 +127,7 @@ class _Run:
     def train(self, on_step: Callable[[Progress], None]) -> None:
         progress = self.progress
         # This also holds the chief back from writing until every worker has read the checkpoint.
-        if self.team.from_chief(progress.steps) != progress.steps:
+        if self.replicas.from_chief(progress.steps) != progress.steps:
             raise SettingError("this worker's checkpoint is not the chief's; use a shared folder")
         started = time.monotonic() - progress.seconds
         if self.is_fine_tuning and not progress.history:
@@ -136,17 +136,17 @@ class _Run:
         self._save_checkpoint()
         try:
             self._loop(started, on_step)
-        except (KeyboardInterrupt, TeamError):
+        except (KeyboardInterrupt, WorkerLostError):
             self._save_checkpoint()
             raise
-        if self.team.is_chief:
+        if self.replicas.is_chief:
             checkpoint_path(self.output).unlink(missing_ok=True)
 
     def _loop(self, started: float, on_step: Callable[[Progress], None]) -> None:
         progress, saved_at = self.progress, self.progress.seconds
         while self._fraction() < 1 and not self._has_stalled():
             self._step()
-            progress.seconds = self.team.from_chief(time.monotonic() - started)
+            progress.seconds = self.replicas.from_chief(time.monotonic() - started)
             progress.fraction = self._fraction()
             is_due = self._is_validation_due()
             if is_due:
@@ -166,7 +166,7 @@ class _Run:
     def _step(self) -> None:
         progress, settings = self.progress, self.settings
         # Each step has its own streams, so a resumed run draws what an unbroken one would.
-        seed, each = (settings.seed, progress.steps), self.batch_size // self.team.size
+        seed, each = (settings.seed, progress.steps), self.batch_size // self.replicas.size
         batches = [
             draw_batch(
                 self.training,
@@ -175,11 +175,11 @@ class _Run:
                 range(place * each, (place + 1) * each),
                 self.architecture.patch_multiple,
             )
-            for place in self.team.places
+            for place in self.replicas.places
         ]
-        warmth = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
+        schedule = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
         stages = _draw_stages(np.random.default_rng([*seed, 2])) if settings.dial else None
-        loss = self.learner.step(batches, self.learning_rate * warmth, stages)
+        loss = self.trainer.step(batches, self.learning_rate * schedule, stages)
         if not math.isfinite(loss):
             raise self._diverged()
         progress.steps += 1
@@ -200,7 +200,7 @@ class _Run:
         return not self.has_limit and bool(earlier) and max(recent) < max(earlier) + 0.01
 
     def model(self) -> Model:
-        weights = self.learner.weights
+        weights = self.trainer.weights
         if not all(np.isfinite(value).all() for value in weights.values()):
             raise self._diverged()
         return Model(self.architecture, weights)
@@ -216,8 +216,8 @@ class _Run:
         )
 
     def _validate(self) -> None:
-        model, progress, is_chief = self.model(), self.progress, self.team.is_chief
-        psnr = self.team.from_chief(self.validation.psnr(model) if is_chief else 0)
+        model, progress, is_chief = self.model(), self.progress, self.replicas.is_chief
+        psnr = self.replicas.from_chief(self.validation.psnr(model) if is_chief else 0)
         if math.isnan(psnr):
             raise self._diverged()
         if is_chief and (progress.best_psnr is None or psnr > progress.best_psnr):
@@ -229,8 +229,8 @@ class _Run:
             progress.write_history(history_path(self.output))
 
     def _save_checkpoint(self) -> None:
-        if self.team.is_chief:
-            state = Checkpoint(self.model().weights, self.learner.state, self.progress, self.recipe)
+        if self.replicas.is_chief:
+            state = Checkpoint(self.model().weights, self.trainer.state, self.progress, self.recipe)
             state.save(checkpoint_path(self.output))
 
 

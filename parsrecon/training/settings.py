@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from parsrecon.core.errors import SettingError
+from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture
 from parsrecon.networks.ridge import Ridge
 from parsrecon.networks.unet import Dagan

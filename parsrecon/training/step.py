@@ -5,25 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.core.arrays import Array
-from parsrecon.core.arrays.runtime import MemoryFitter, compiled, rows_of, tensorflow
+from parsrecon.backend.arrays import Array
+from parsrecon.backend.runtime import MemoryFitter, compiled, rows_of, tensorflow
 from parsrecon.networks.architecture import Model, Weights
 from parsrecon.networks.ridge import Stages
-from parsrecon.training.examples import Batch
-from parsrecon.training.objective import Lesson, TrainingObjective
+from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.loss import BatchGradient, TrainingLoss
+from parsrecon.training.replicas import Replicas
 from parsrecon.training.settings import TrainSettings
-from parsrecon.training.team import Team
 
 _GRADIENT_LIMIT = 1.0
 _STATISTICS_RATE = 0.02
 
 
-class Learner:
+class Trainer:
     """A model's weights as TensorFlow variables, with their optimiser."""
 
-    def __init__(self, model: Model, settings: TrainSettings, team: Team) -> None:
-        tf, objective = tensorflow(), TrainingObjective(model.architecture, settings)
-        self._architecture, self._team, self._pace = model.architecture, team, objective.pace
+    def __init__(self, model: Model, settings: TrainSettings, replicas: Replicas) -> None:
+        tf, objective = tensorflow(), TrainingLoss(model.architecture, settings)
+        self._architecture, self._replicas, self._rate_factor = (
+            model.architecture,
+            replicas,
+            objective.rate_factor,
+        )
         # Sorted, so that a checkpoint's state lines up with them again.
         weights = sorted((model.weights | objective.own_weights()).items())
         self._variables = {name: tf.Variable(value) for name, value in weights}
@@ -38,7 +42,7 @@ class Learner:
             *self._optimizer.variables,
             *(value for name, value in self._variables.items() if name not in model.weights),
         ]
-        self._study = compiled(lambda shared, batch: objective(shared[0], batch, shared[1]))
+        self._gradient = compiled(lambda shared, batch: objective(shared[0], batch, shared[1]))
         self._update, self._in_pieces = compiled(self._apply), MemoryFitter()
         self._values = {name: variable.value() for name, variable in self._variables.items()}
 
@@ -56,35 +60,40 @@ class Learner:
             variable.assign(value)
         self._values = {name: variable.value() for name, variable in self._variables.items()}
 
-    def step(self, batches: Sequence[Batch], learning_rate: float, stages: Stages | None) -> float:
+    def step(
+        self, batches: Sequence[TrainingBatch], learning_rate: float, stages: Stages | None
+    ) -> float:
         """Learn from one batch for each of this process's devices, and return the loss."""
         # Arrays, not Python numbers, so that a new value needs no new compilation.
         options = {"stages": Stages(np.int32(stages[0]), np.float32(stages[1]))} if stages else {}
 
-        def study(part: slice) -> Lesson:
-            lesson = self._team.mean(self._study, (self._values, options), rows_of(batches, part))
-            return lesson._replace(loss=np.asarray(lesson.loss))
+        def gradient_of(part: slice) -> BatchGradient:
+            result = self._replicas.mean(
+                self._gradient, (self._values, options), rows_of(batches, part)
+            )
+            return result._replace(loss=np.asarray(result.loss))
 
-        lessons = self._in_pieces(study, len(batches[0].kspace))
-        loss, self._values = self._update(lessons, np.asarray(learning_rate, np.float32))
+        results = self._in_pieces(gradient_of, len(batches[0].kspace))
+        loss, self._values = self._update(results, np.asarray(learning_rate, np.float32))
         return float(loss)
 
-    def _apply(self, lessons: list[Lesson], learning_rate: Array) -> Any:
+    def _apply(self, results: list[BatchGradient], learning_rate: Array) -> Any:
         tf, variables = tensorflow(), self._variables
-        lesson = tf.nest.map_structure(lambda *parts: tf.add_n(parts) / len(parts), *lessons)
+        result = tf.nest.map_structure(lambda *parts: tf.add_n(parts) / len(parts), *results)
         before = {name: variable.value() for name, variable in variables.items()}
         self._optimizer.learning_rate.assign(learning_rate)
         self._optimizer.apply(
-            [lesson.gradients[name] for name in variables], list(variables.values())
+            [result.gradients[name] for name in variables], list(variables.values())
         )
         values = {
-            name: old + self._pace(name) * (variables[name] - old) for name, old in before.items()
+            name: old + self._rate_factor(name) * (variables[name] - old)
+            for name, old in before.items()
         }
         # At first this is a plain mean, which forgets the starting values at once.
         rate = tf.maximum(_STATISTICS_RATE, 1 / tf.cast(self._optimizer.iterations, tf.float32))
-        for name, seen in lesson.statistics.items():
+        for name, seen in result.statistics.items():
             values[name] += rate * (seen - values[name])
         values = self._architecture.constrain(values)
         for name, value in values.items():
             variables[name].assign(value)
-        return lesson.loss, values
+        return result.loss, values

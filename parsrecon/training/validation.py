@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parsrecon.core.cores import in_parallel
-from parsrecon.core.errors import InputError
-from parsrecon.core.metrics import score
-from parsrecon.core.scan import Scan
-from parsrecon.core.undersampling import undersample
+from parsrecon.backend.threads import in_parallel
+from parsrecon.data.metrics import score
+from parsrecon.data.scan import Scan
+from parsrecon.errors import InputError
 from parsrecon.methods.network import Network
 from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Model
+from parsrecon.simulation.undersampling import undersample
 from parsrecon.training.dataset import TrainingSlice
 from parsrecon.training.examples import Sampling
 

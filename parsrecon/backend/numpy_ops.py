@@ -1,0 +1,198 @@
+"""The array primitives on NumPy. Their docstrings hold for `tensorflow_ops` too."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from parsrecon.backend.threads import in_parallel
+
+abs = np.abs
+concat = np.concatenate
+conj = np.conj
+exp = np.exp
+imag = np.imag
+log = np.log
+max = np.max
+maximum = np.maximum
+mean = np.mean
+minimum = np.minimum
+real = np.real
+reshape = np.reshape
+roll = np.roll
+sqrt = np.sqrt
+stack = np.stack
+sum = np.sum
+tanh = np.tanh
+transpose = np.transpose
+where = np.where
+
+# Patches are gathered in tiles of about this many bytes, so that they stay in the cache.
+_TILE_BYTES = 1 << 20
+_WORTH_THREADS = 200_000
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+# temporary array comes as fresh pages from the kernel, which doubles a reconstruction's time.
+np.empty(31 << 20, np.uint8)
+
+
+def unstack(array: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
+    before: Any = (slice(None),) * (axis % array.ndim)
+    return tuple(array[(*before, at)] for at in range(array.shape[axis]))
+
+
+def complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    result = np.empty(real.shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+def real_like(values: Any, like: np.ndarray) -> np.ndarray:
+    """`values` as a real array in the precision of `like`."""
+    return np.asarray(values, like.real.dtype)
+
+
+def times(values: np.ndarray, factor: Any) -> np.ndarray:
+    return values * real_like(factor, values)
+
+
+def rsqrt(array: np.ndarray) -> np.ndarray:
+    return 1 / np.sqrt(array)
+
+
+def stop_gradient(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+def fft2(array: np.ndarray) -> np.ndarray:
+    """The orthonormal, uncentred FFT of the last two axes."""
+    return _each_plane(np.fft.fftn, array)
+
+
+def ifft2(array: np.ndarray) -> np.ndarray:
+    return _each_plane(np.fft.ifftn, array)
+
+
+def _each_plane(transform: Callable[..., Any], array: np.ndarray) -> np.ndarray:
+    # One plane at a time keeps the second pass in the cache.
+    planes = array.reshape(-1, *array.shape[-2:])
+    result = np.empty(planes.shape, np.result_type(array, np.complex64))
+    _for_each(
+        lambda at: transform(planes[at], norm="ortho", out=result[at]), len(planes), array.size
+    )
+    return result.reshape(array.shape)
+
+
+def _for_each(work: Callable[[int], Any], count: int, size: int) -> None:
+    """On this thread's share of the cores, if work on `size` numbers is worth new threads."""
+    list(in_parallel(work, count, None if size > _WORTH_THREADS else 1))
+
+
+def iterate(
+    step: Callable[[Any, Any, Any], Any],
+    state: Any,
+    constants: Any,
+    count: Any,
+    limit: int,
+    is_done: Callable[[Any], Any] = lambda _: False,
+) -> Any:
+    """Run `state = step(index, state, constants)` for `count` indices, or until `is_done(state)`.
+
+    `count` may be an array, and is at most `limit`. Gradients reach `state` and `constants`, and
+    nothing else that `step` refers to.
+    """
+    for index in range(int(count)):
+        state = step(index, state, constants)
+        if is_done(state):
+            break
+    return state
+
+
+def linear(
+    apply: Callable[[np.ndarray], np.ndarray],
+    adjoint: Callable[[np.ndarray], np.ndarray],
+    array: np.ndarray,
+    shape: tuple[int, ...],
+) -> np.ndarray:
+    """A linear map that is given as NumPy code. XLA cannot compile it."""
+    return apply(array.ravel()).astype(array.dtype).reshape(shape)
+
+
+def pad(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
+    """Put zeros before and after the rows and columns of (batch, row, column, channel)."""
+    return np.pad(images, ((0, 0), rows, columns, (0, 0)))
+
+
+def conv2d(images: np.ndarray, kernel: np.ndarray, padded: bool = True) -> np.ndarray:
+    """Correlate (batch, row, column, in) with (size, size, in, out), in the kernel's precision.
+
+    If `padded`, zeros around the images keep their size.
+    """
+    size = len(kernel)
+    if padded:
+        images = pad(images, (size // 2, size // 2), (size // 2, size // 2))
+    patches = np.moveaxis(sliding_window_view(images, (size, size), (1, 2)), 3, -1)
+    batch, rows, columns = patches.shape[:3]
+    matrix = kernel.reshape(-1, kernel.shape[-1])
+    result = np.empty((batch, rows, columns, matrix.shape[1]), images.dtype)
+    height = 1 + _TILE_BYTES // (columns * len(matrix) * images.itemsize)
+    tiles = [
+        (item, slice(top, top + height)) for item in range(batch) for top in range(0, rows, height)
+    ]
+
+    def convolve(at: int) -> None:
+        tile = result[tiles[at]].reshape(-1, matrix.shape[1])
+        np.matmul(patches[tiles[at]].reshape(-1, len(matrix)), matrix, out=tile)
+
+    _for_each(convolve, len(tiles), patches.size)
+    return result
+
+
+def filter_bank(
+    images: np.ndarray, analysis: np.ndarray, respond: Callable[[Any], Any], synthesis: np.ndarray
+) -> np.ndarray:
+    """Filter circularly, change the responses, and add up the `synthesis` filters that they weigh.
+
+    `images` is (batch, channel, row, column), and both banks are (batch, filter, tap), for square
+    kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel and
+    filter alone.
+    """
+    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
+    margin = size - 1
+    padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "wrap")
+    spread = synthesis.reshape(batch, -1, size, size)[:, :, ::-1].transpose(0, 3, 2, 1)
+    spread = spread.reshape(batch, 1, 1, size, -1)
+    result = np.empty_like(images)
+    height = size + _TILE_BYTES // (channels * analysis.shape[1] * columns * images.itemsize)
+
+    def run(tile: int) -> None:
+        top, bottom = tile * height, (tile + 1) * height
+        part = padded[:, :, top : bottom + 2 * margin]
+        shifted = np.stack([part[..., at : at + columns + margin] for at in range(size)], 3)
+        responses = respond(analysis[:, None, None] @ _with_next_rows(shifted, size))
+        sums = spread @ _with_next_rows(responses, size)
+        result[:, :, top:bottom] = functools.reduce(
+            np.add, (sums[:, :, :, at, margin - at :][..., :columns] for at in range(size))
+        )
+
+    _for_each(run, math.ceil(rows / height), images.size * size**2)
+    return result
+
+
+def _with_next_rows(array: np.ndarray, count: int) -> np.ndarray:
+    """A view of (batch, channel, row, depth, column) in which a row has the depth of `count`."""
+    array = np.ascontiguousarray(array)
+    batch, channels, rows, depth, columns = array.shape
+    return as_strided(
+        array,
+        (batch, channels, rows - count + 1, count * depth, columns),
+        array.strides,
+        writeable=False,
+    )
+
+
+def leaky_relu(array: np.ndarray, leak: float) -> np.ndarray:
+    return np.maximum(array, leak * array if leak else 0)

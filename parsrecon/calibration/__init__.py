@@ -1,0 +1,1 @@
+"""What is estimated about the coils: their maps, noise whitening and compression."""

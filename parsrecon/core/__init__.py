@@ -1,1 +1,0 @@
-"""The physics and the maths, written once for NumPy and TensorFlow."""

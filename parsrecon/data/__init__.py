@@ -1,0 +1,1 @@
+"""The scan, its preparation, and the measurement that a method is given."""

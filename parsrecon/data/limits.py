@@ -1,0 +1,29 @@
+"""The sizes past which input is refused, before anything is allocated."""
+
+import math
+
+from parsrecon.errors import InputError
+
+MAX_SIDE = 4096
+MAX_COILS = 128
+MAX_SLICES = 100_000
+MAX_READ_BYTES = 4 << 30
+"""The most that is read at once: a slice of a streamed file, or the whole of any other."""
+
+
+def check_bytes(shape: tuple[int, ...], item_bytes: int = 8) -> None:
+    """Refuse an array that is too large to read at once."""
+    if math.prod(shape) * item_bytes > MAX_READ_BYTES:
+        raise InputError(
+            f"an array of shape {shape} is past the limit of {MAX_READ_BYTES >> 30} GiB read at "
+            "once; split it, or store it as HDF5 slices"
+        )
+
+
+def check_scan_shape(shape: tuple[int, ...]) -> None:
+    """Refuse (slice, coil, row, column) sizes that are empty or past a limit."""
+    limits = {"slices": MAX_SLICES, "coils": MAX_COILS, "rows": MAX_SIDE, "columns": MAX_SIDE}
+    for size, (name, limit) in zip(shape, limits.items(), strict=True):
+        if not 1 <= size <= limit:
+            raise InputError(f"it has {size} {name}, and 1 to {limit} are allowed; check --axes")
+    check_bytes(shape[1:])

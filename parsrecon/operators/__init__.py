@@ -1,0 +1,1 @@
+"""Linear operators. Each checks its own arrays and has a proved limit on its norm."""

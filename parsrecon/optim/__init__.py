@@ -1,0 +1,1 @@
+"""Iterative solvers and proximal maps."""

@@ -1,0 +1,1 @@
+"""Masks, phantoms, coils and noise, and undersampling with them."""

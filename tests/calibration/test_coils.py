@@ -1,0 +1,108 @@
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import parsrecon
+from parsrecon import MaskSettings, Scan, undersample
+from parsrecon.calibration.espirit import espirit_maps
+from parsrecon.data.preparation import whitening_matrix
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
+from tests.samples import coil_images, heads, random_complex, to_kspace, write_hdf5
+
+needs_bart = pytest.mark.skipif(not shutil.which("bart"), reason="needs BART's `bart` on PATH")
+
+
+def bart(command):
+    subprocess.run(["bart", *command.split()], check=True, capture_output=True)
+
+
+def agreement(maps, others):
+    """1 where two unit vectors differ only in phase."""
+    return np.abs(np.sum(maps.conj() * others, 0))
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (75, 53)])
+def test_espirit_finds_the_true_maps(shape):
+    images, head = coil_images(1, 5, shape)[0], heads(1, shape)[0]
+    maps = espirit_maps(to_kspace(images), np.ones(shape, bool))
+    assert np.sum(np.abs(maps.astype(complex)) ** 2, 0).max() <= 1
+    assert (agreement(maps, images)[head > 0.1] / head[head > 0.1]).min() > 0.995
+
+
+@needs_bart
+def test_espirit_agrees_with_bart_on_real_coils(run, shared):
+    scan = parsrecon.read_scan(shared / "val/brain_7coil.h5")
+    parsrecon.write_scan("k.cfl", scan)
+    bart("ecalib -m1 k maps")
+    theirs = parsrecon.with_maps(scan, "maps.cfl").maps[0]
+    ours = espirit_maps(*scan.read(0))
+    assert agreement(ours, theirs)[scan.reference[0] > 0.1 * scan.reference[0].max()].min() > 0.99
+
+
+@needs_bart
+@pytest.mark.parametrize("shape", [(16, 12), (17, 13)])
+def test_bart_and_parsrecon_read_each_other(run, shape):
+    parsrecon.write_scan("k.cfl", Scan.of_images(coil_images(2, 3, shape)))
+    sizes = open("k.hdr").read().splitlines()[1].split()  # noqa: SIM115
+    assert list(map(int, sizes)) == [*shape, 1, 3, *[1] * 9, 2, 1, 1]
+    bart("fft -u -i 3 k coils")
+    bart("rss 8 coils image")
+    bart("fft -u 3 coils again")
+    for name, domain in (("image.cfl", "image"), ("again.cfl", "kspace")):
+        images = parsrecon.read_scan(name, domain=domain).truth
+        np.testing.assert_allclose(np.asarray(images), heads(2, shape), atol=1e-5)
+
+
+def test_sense_unfolds_exactly_with_given_maps(run):
+    images = coil_images(1, 6)
+    maps = images[0] / np.maximum(heads(1)[0], 1e-9)
+    write_hdf5("k.h5", kspace=to_kspace(images) * (np.arange(40) % 2 == 0))
+    np.save("maps.npy", 7 * np.moveaxis(maps, 0, -1))
+    refusal = run("reconstruct k.h5 -m sense -o x.npy", status=1).stderr
+    assert "no calibration region" in refusal
+    run("reconstruct k.h5 -m sense,weight=1e-7,iterations=60 --maps maps.npy -o x.npy")
+    np.testing.assert_allclose(np.load("x.npy"), heads(1), atol=2e-3)
+
+
+@pytest.mark.parametrize("method", ["zero-filled", "parseval", "sense"])
+def test_a_full_scan_is_scored_under_the_same_coil_combination(run, rng, method):
+    images = coil_images(1, 4)
+    write_hdf5("k.h5", kspace=to_kspace(images + 0.05 * random_complex(rng, *images.shape)))
+    assert run(f"reconstruct k.h5 -m {method} --json").rows[0]["nmse"] < 1e-10
+
+
+def test_zero_filled_is_the_root_sum_of_squares():
+    impulse = np.zeros((1, 2, 8, 6), complex)
+    impulse[0, :, 4, 3] = 3, 4j
+    image = parsrecon.reconstruct(Scan(Stack.of(to_kspace(impulse))), "zero-filled")[0]
+    assert image[4, 3] == pytest.approx(5)
+    assert image.sum() == pytest.approx(5, abs=1e-4)
+
+
+def test_whitening_decorrelates_and_never_amplifies(rng):
+    noise = random_complex(rng, 4, 4) @ random_complex(rng, 4, 200_000)
+    matrix = whitening_matrix(noise)
+    covariance = np.cov(matrix @ noise)
+    assert np.linalg.norm(matrix, 2) == pytest.approx(1)
+    np.testing.assert_allclose(covariance / covariance[0, 0], np.eye(4), atol=0.01)
+
+
+def test_a_short_white_noise_scan_changes_little(rng):
+    np.testing.assert_allclose(whitening_matrix(random_complex(rng, 4, 128)), np.eye(4), atol=0.05)
+
+
+def test_compression_keeps_the_picture(rng):
+    mixed = np.einsum("ij,sjrc->sirc", np.linalg.qr(random_complex(rng, 8, 3))[0], coil_images())
+    scan = parsrecon.compress(replace(Scan.of_images(mixed), reference=None), 3)
+    assert scan.coils == 3
+    np.testing.assert_allclose(parsrecon.reconstruct(scan, "zero-filled"), heads(), atol=1e-5)
+
+
+def test_no_calibration_region_is_said():
+    scan = undersample(Scan.of_images(coil_images()), MaskSettings("uniform"))
+    with pytest.raises(InputError, match="give --maps"):
+        parsrecon.reconstruct(scan)

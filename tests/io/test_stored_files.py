@@ -1,0 +1,48 @@
+"""Files of every released format version still open, and give the images that they gave."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import parsrecon
+from parsrecon.names import ARCHITECTURE_NAMES
+from parsrecon.training.dataset import phantom_slices
+from parsrecon.training.loop import fit
+from parsrecon.training.settings import TrainSettings
+from tests.training.test_training import LINES, TINY
+
+STORED = Path(__file__).parents[1] / "stored" / "v1"
+
+
+@pytest.mark.parametrize("model", ARCHITECTURE_NAMES)
+@pytest.mark.parametrize("scan", ["one_coil.nii.gz", "two_coils.h5"])
+def test_models_and_scans(model, scan):
+    opened = parsrecon.read_scan(STORED / scan)
+    with np.load(STORED / "expected.npz") as expected:
+        images = parsrecon.reconstruct(opened, STORED / f"{model}.h5")
+        np.testing.assert_allclose(images, expected[f"{model} {scan}"], atol=1e-5)
+    assert (opened.geometry.spacing, opened.reference.shape) == ((1, 2, 3), (1, 12, 10))
+
+
+def test_a_scan_reads_the_same_with_and_without_checksums():
+    plain, summed = (parsrecon.read_scan(STORED / f"{n}.h5") for n in ("two_coils", "checksummed"))
+    for part in ("kspace", "masks", "reference"):
+        assert np.array_equal(getattr(plain, part), getattr(summed, part))
+
+
+def test_a_checkpoint_resumes(tmp_path):
+    shutil.copy(STORED / "run.checkpoint.h5", tmp_path)
+    slices, steps = phantom_slices(4), []
+    settings = TrainSettings(steps=5, sampling=LINES)
+    fit(
+        TINY,
+        slices[1:],
+        slices[:1],
+        tmp_path / "run.h5",
+        settings,
+        True,
+        lambda p: steps.append(p.steps),
+    )
+    assert steps == [4, 5]

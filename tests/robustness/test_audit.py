@@ -1,0 +1,129 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import parsrecon
+from parsrecon import BudgetSearch, Objective, Scan, load_method
+from parsrecon.backend.arrays import ops_for, times
+from parsrecon.data.measurement import measure
+from parsrecon.data.stack import Stack
+from parsrecon.operators.fourier import ifft2c
+from parsrecon.robustness.attack import Attacker
+from parsrecon.robustness.details import detail_test
+from parsrecon.robustness.jacobian import local_spectrum
+from parsrecon.robustness.noise import noise_map
+from parsrecon.robustness.sampling import sampling_test
+from parsrecon.simulation.synthetic import coil_maps
+from tests.robustness.test_attack import Weighting
+from tests.samples import heads, write_hdf5
+
+
+def test_the_jacobians_leading_singular_values(rng):
+    scan, weights = parsrecon.undersample(Scan.of_images(heads(1))), np.ones((48, 40))
+    weights[3:6, 20] = 9, 5, 3
+    probe = Attacker(Weighting(weights)).probe(scan, 0)
+    spectrum = local_spectrum(probe, probe.noise(1, rng))
+    assert spectrum.singular_values[0] == pytest.approx(9, rel=1e-4)
+    assert all(np.less_equal(spectrum.singular_values, [9.001, 9.001, 5.001]))
+    assert abs(spectrum.pattern[0, 3, 20]) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_kink_does_not_inflate_the_local_gain(rng):
+    """The modulus has a gain of 1, and a kink wherever the image is zero."""
+    image = np.zeros((1, 16, 16), np.float32)
+    image[0, 8, 8] = 1
+    modulus = parsrecon.External(lambda kspace, mask: abs(ifft2c(kspace)[:, 0]))
+    probe = Attacker(modulus).probe(Scan.of_images(image), 0)
+    assert 0.5 < local_spectrum(probe, probe.noise(1, rng)).singular_values[0] < 1.01
+
+
+def test_pseudo_replicas_give_the_g_factor_of_sense(rng):
+    maps = coil_maps(3, (12, 12), rng)
+    scan = replace(
+        Scan.of_images((1 + heads(1, (12, 12)))[:, None] * maps), maps=Stack.of(maps[None])
+    )
+    scan = parsrecon.undersample(scan, np.arange(12) % 2 == 0)
+    probe = Attacker(load_method("sense,weight=1e-9,iterations=40")).probe(scan, 0)
+    overlap = np.abs(np.sum(maps.conj() * np.roll(maps, 6, 2), 0))
+    closed_form = 1 / np.sqrt(1 - overlap**2)
+    np.testing.assert_allclose(noise_map(probe, 600) / np.sqrt(2), closed_form, rtol=0.1)
+
+
+def test_details_come_back_whole_only_from_full_data():
+    full, method = Scan.of_images(0.2 + heads(1, (64, 64))), load_method("zero-filled")
+    whole, part = (measure(scan, 0) for scan in (full, parsrecon.undersample(full)))
+    assert [d.recovered for d in detail_test(method, whole, whole)] == pytest.approx(
+        [1] * 18, abs=1e-4
+    )
+    spots = [
+        d.recovered
+        for d in detail_test(method, part, part)
+        if (d.kind, d.contrast) == ("spot", 0.15)
+    ]
+    assert 0.2 < spots[0] < spots[1] < spots[2] < 0.9
+
+
+class Overtrained(Weighting):
+    """Expects 4×, so it is too bright with more samples."""
+
+    def coil_images(self, kspace, acquisition):
+        rate = ops_for(kspace).mean(acquisition.mask)
+        return times(super().coil_images(kspace, acquisition), max(1, 4 * rate))
+
+
+def test_a_fall_with_more_samples_is_flagged():
+    scan = Scan.of_images(heads(1, (64, 64)))
+    assert sampling_test(load_method("zero-filled"), scan).falls == []
+    assert "lower at 3× than at 4×" in sampling_test(Overtrained(1), scan).falls[0]
+
+
+def test_objectives_aim_where_they_are_told():
+    scan, method, search = (
+        Scan.of_images(heads(1)),
+        load_method("zero-filled"),
+        BudgetSearch(0.05, 20),
+    )
+    change, error, boxed = (
+        parsrecon.attack(scan, method, search, objective=Objective(*aim))[0]
+        for aim in (("change",), ("error",), ("change", (10, 20, 0, 40)))
+    )
+    assert error.psnr_attacked < change.psnr_attacked - 0.05
+    difference = (boxed.attacked - boxed.clean) ** 2
+    assert difference[10:20].sum() > 0.99 * difference.sum()
+
+
+def test_budgets_transfers_and_the_gate(run):
+    write_hdf5("image.h5", image=heads(3))
+    command = "attack image.h5 -m zero-filled --budget 0.01,0.001 --steps 2 --slices 1: --json"
+    result = run(command, "--transfer-to tv --report a.html --fail-above 0.5", status=3)
+    assert [(row["slice"], row["budget"], row["transferred_from"]) for row in result.rows] == [
+        (index, budget, origin)
+        for origin in (None, "zero-filled")
+        for index in (1, 2)
+        for budget in (0.001, 0.01)
+    ]
+    assert "zero-filled: gain 1.00 is above 0.5; slices tried: 1, 2" in result.stderr
+    assert "replaying the attack on zero-filled" in Path("a.html").read_text()
+    run(command, "--fail-above 1")
+
+
+def test_the_report_stands_alone_and_names_stay_text(run):
+    name, model = Path("<script>[bold]x[/].h5".replace("/", "")), Path("$\\x$<b>.h5")
+    write_hdf5(name, image=heads(1, (64, 64)))
+    parsrecon.save_model(model, parsrecon.load_model())
+    result = run(
+        "audit",
+        name,
+        "-m zero-filled -m",
+        Path(f"{model},max-gain=1.5"),
+        "--steps 2 --report a.html",
+    )
+    page = Path("a.html").read_text()
+    assert str(name) in result.stdout
+    assert "&lt;script&gt;[bold]" in page
+    assert not re.search("<script|<b>|http://|https://", page)
+    assert page.count('src="data:image/png') == page.count("<img") == 5
+    assert page.index("Can a small error wreck it?") < page.index("<img")

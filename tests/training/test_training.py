@@ -1,0 +1,153 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import parsrecon
+from parsrecon import DeepMRINet, MaskSettings, Sampling, Scan
+from parsrecon.errors import SettingError
+from parsrecon.io.discovery import find_sources
+from parsrecon.networks.catalogue import choose_architecture
+from parsrecon.training import dataset
+from parsrecon.training.dataset import (
+    TrainingSlice,
+    phantom_slices,
+    split,
+    subject_of,
+    training_sets,
+)
+from parsrecon.training.examples import draw_batch
+from parsrecon.training.loop import DivergedError, fit
+from parsrecon.training.settings import TrainSettings
+from parsrecon.training.step import Trainer
+from tests.samples import coil_images, heads
+
+TINY = DeepMRINet(parseval=True, stages=1, width=4, kernel_sizes=(3, 3))
+LINES = Sampling(MaskSettings("random"))
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "other"),
+    [
+        ("brain_p01_T1W", "brain_p01_FLAIR", "brain_p03_T1W"),
+        ("T1/sub-01_run-1", "T2/sub-01_run-2", "T1/sub-02_run-1"),
+        ("2022061003_T101", "2022061003_T202", "2022061004_T101"),
+        ("SC-HF-I-01-IM-0001-0068", "SC-HF-I-01-IM-0001-0168", "SC-HF-I-02-IM-0001-0068"),
+        ("north/t1", "north/t2", "south/t1"),
+    ],
+)
+def test_subjects_are_read_from_names(first, same, other):
+    assert subject_of(Path(first)) == subject_of(Path(same)) != subject_of(Path(other))
+
+
+def test_no_subject_is_on_both_sides():
+    training, validation, _ = split([TrainingSlice(None, str(at), str(at % 9)) for at in range(90)])
+    assert len(training) + len(validation) == 90
+    assert 9 <= len(validation) <= 22
+    assert not {s.subject for s in training} & {s.subject for s in validation}
+
+
+def test_one_file_gives_a_block_apart():
+    training, validation, notice = split([TrainingSlice(at, "file", "one") for at in range(30)])
+    assert min(abs(a.load - b.load) for a in training for b in validation) == 2
+    assert "one file" in notice
+
+
+def test_real_phase_is_kept_and_nothing_need_stay_in_memory(run, monkeypatch):
+    monkeypatch.setattr(dataset, "_CACHED_BYTES", 0)
+    images = coil_images(2, 1)[:, 0]
+    parsrecon.write_scan("k.h5", Scan.of_images(images))
+    (training,), _, _ = training_sets(find_sources(["k.h5"]))
+    np.testing.assert_allclose(training.load(), images[0], atol=1e-5)
+    assert training.load() is not training.load()
+
+
+def test_undersampled_targets_are_refused(run):
+    parsrecon.write_scan("k.h5", parsrecon.undersample(Scan.of_images(heads())))
+    assert "k.h5: it is undersampled" in run("train k.h5", status=1).stderr
+
+
+def test_examples_are_fresh_repeatable_and_consistent():
+    slices, sampling = phantom_slices(3), Sampling(coil_share=0.5)
+    batches = [draw_batch(slices, sampling, [s], range(2)) for s in (0, *range(40))]
+    assert np.array_equal(batches[0].kspace, batches[1].kspace)
+    assert len({batch.acquisition.mask.tobytes() for batch in batches}) == 40
+    for kspace, (mask, _), target, _ in batches:
+        assert (kspace.dtype, target.dtype) == (np.complex64, np.complex64)
+        assert not (kspace * (1 - mask)).any()
+
+
+def test_a_batch_is_the_same_however_it_is_shared_out():
+    whole, part = (draw_batch(phantom_slices(3), LINES, [5], range(at, 2)) for at in (0, 1))
+    assert np.array_equal(whole.kspace[1:], part.kspace)
+    assert not np.array_equal(*whole.acquisition.mask)
+
+
+def test_shorthands_shape_the_architecture():
+    chosen = choose_architecture("deepmrinet", preset="original", depth=3, lambdas=(1.0,))
+    assert (chosen.stages, chosen.kernel_sizes, chosen.data_steps) == (5, (3, 3, 3), [0.5] * 5)
+    assert "of 8 stages" in choose_architecture(stages=8).describe()
+    with pytest.raises(SettingError, match="takes no max-gain"):
+        choose_architecture("deepmrinet", max_gain=3)
+
+
+def test_training_on_phantoms_learns_and_keeps_its_guarantee(run):
+    result = run("train --max-gain 2 --kernel-size 3 --width 6 --kind gaussian --steps 150 --json")
+    (row,) = result.rows
+    assert (row["output"], row["steps"], row["gain_bound"]) == ("model.h5", 150, 2)
+    assert "phantoms" in result.stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["model.h5", "model.history.csv"]
+    scan = parsrecon.undersample(Scan.of_images(heads(1, (128, 128))), MaskSettings("gaussian"))
+    plain, trained = (
+        parsrecon.score(parsrecon.reconstruct(scan, m), scan.reference).psnr
+        for m in ("zero-filled", "model.h5")
+    )
+    assert trained > plain + 3
+
+
+def test_fine_tuning_never_ends_below_its_start(run):
+    np.save("images.npy", heads(4))
+    command = (
+        "train images.npy --init parseval --max-gain 1.5 --kind random --steps 5 --lr 9 --json"
+    )
+    (row,) = run(command).rows
+    first = np.genfromtxt("model.history.csv", delimiter=",", names=True)[0]
+    assert (first["step"], row["gain_bound"] <= 1.5) == (0, True)
+    assert row["val_psnr"] >= first["val_psnr"]
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+    slices, settings = phantom_slices(4), TrainSettings(steps=12, sampling=LINES)
+    unbroken = fit(TINY, slices[1:], slices[:1], tmp_path / "a.h5", settings).model
+
+    def interrupt(progress):
+        if progress.steps == 7:
+            raise KeyboardInterrupt
+
+    arguments = (TINY, slices[1:], slices[:1], tmp_path / "b.h5")
+    with pytest.raises(KeyboardInterrupt):
+        fit(*arguments, settings, on_step=interrupt)
+    with pytest.raises(SettingError, match="another seed"):
+        fit(*arguments, TrainSettings(steps=12, sampling=LINES, seed=1), resume=True)
+    steps = []
+    resumed = fit(*arguments, settings, resume=True, on_step=lambda p: steps.append(p.steps)).model
+    assert steps == [8, 9, 10, 11, 12]
+    for name, value in unbroken.weights.items():
+        np.testing.assert_allclose(resumed.weights[name], value, atol=1e-7)
+        if name.endswith("kernel"):
+            np.testing.assert_allclose(
+                np.linalg.svd(value.reshape(-1, value.shape[-1]))[1], 1, atol=1e-3
+            )
+
+
+def test_nan_stops_training_and_keeps_the_last_good_model(tmp_path, monkeypatch):
+    step, slices, count = Trainer.step, phantom_slices(2), iter(range(999))
+
+    def poisoned(self, batch, rate, stages):
+        return step(self, batch, np.nan if next(count) == 110 else rate, stages)
+
+    monkeypatch.setattr(Trainer, "step", poisoned)
+    settings = TrainSettings(steps=200, sampling=LINES, optimizer="sgd")
+    with pytest.raises(DivergedError, match="last good model"):
+        fit(TINY, slices[1:], slices[:1], tmp_path / "m.h5", settings)
+    assert parsrecon.load_model(tmp_path / "m.h5").training["steps"] == 100
