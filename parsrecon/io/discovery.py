@@ -92,7 +92,7 @@ def _classify(path: Path) -> tuple[str | None, str | None]:
             found = sniff(path) if path.is_file() else None
             if found != "dicom":
                 return found, None
-            from parsrecon.io.dicom import series_id
+            from parsrecon.io.formats.dicom import series_id
 
             return found, series_id(path)
     except InputError:

@@ -6,10 +6,10 @@ from pathlib import Path
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.axes import arrange
-from parsrecon.io.cfl import cfl_maps
+from parsrecon.io.arrays.axes import arrange
 from parsrecon.io.faults import guarded, parsing
 from parsrecon.io.formats import file_format
+from parsrecon.io.formats.cfl import cfl_maps
 from parsrecon.io.reader import MAP_NAMES, named_arrays, only_array
 
 

@@ -15,17 +15,18 @@ from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, NotAScanError
-from parsrecon.io import containers, datasets
-from parsrecon.io.axes import Axes, ReadOptions
-from parsrecon.io.bare import bare_scan
-from parsrecon.io.cfl import cfl_array, cfl_scan
-from parsrecon.io.containers import Arrays, StoredArray
+from parsrecon.io.arrays.axes import Axes, ReadOptions
+from parsrecon.io.arrays.masks import as_mask, stored_masks
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.discovery import find_sources
-from parsrecon.io.fastmri import fastmri_scan
 from parsrecon.io.faults import guarded, parsing
 from parsrecon.io.formats import file_format
-from parsrecon.io.masks import as_mask, stored_masks
-from parsrecon.io.matlab import matlab5_arrays
+from parsrecon.io.formats.cfl import cfl_array, cfl_scan
+from parsrecon.io.formats.matlab import matlab5_arrays
+from parsrecon.io.formats.numpy import npy_arrays, npz_arrays
+from parsrecon.io.layouts import datasets
+from parsrecon.io.layouts.bare import bare_scan
+from parsrecon.io.layouts.fastmri import fastmri_scan
 from parsrecon.io.provenance import Record
 
 MAP_NAMES = ("maps", "sensitivities", "sens", "smaps", "csm")
@@ -64,19 +65,19 @@ def read_record(path: Path) -> Record:
     with parsing():
         match file_format(path):
             case "hdf5":
-                from parsrecon.io.hdf5 import open_hdf5
+                from parsrecon.io.formats.hdf5 import open_hdf5
 
                 return open_hdf5(path)[1]
             case "nifti":
-                from parsrecon.io.nifti import nifti_record
+                from parsrecon.io.formats.nifti import nifti_record
 
                 return nifti_record(path)
             case "picture":
-                from parsrecon.io.pictures import picture_record
+                from parsrecon.io.formats.pictures import picture_record
 
                 return picture_record(path)
             case "cfl":
-                from parsrecon.io.cfl import cfl_record
+                from parsrecon.io.formats.cfl import cfl_record
 
                 return cfl_record(path)
     return {}
@@ -86,15 +87,15 @@ def named_arrays(path: Path) -> Arrays:
     """The arrays of an HDF5, MATLAB or NumPy file."""
     match file_format(path):
         case "hdf5":
-            from parsrecon.io.hdf5 import open_hdf5
+            from parsrecon.io.formats.hdf5 import hdf5_arrays, open_hdf5
 
-            return containers.hdf5_arrays(open_hdf5(path)[0])
+            return hdf5_arrays(open_hdf5(path)[0])
         case "matlab5":
             return matlab5_arrays(path)
         case "npy":
-            return containers.npy_arrays(path)
+            return npy_arrays(path)
         case "npz":
-            return containers.npz_arrays(path)
+            return npz_arrays(path)
     raise InputError("it is not an HDF5, MATLAB or NumPy file")
 
 
@@ -104,16 +105,16 @@ def _read(files: list[Path], options: ReadOptions) -> Scan:
     if kind == "hdf5":
         return _read_hdf5(path, options)
     if kind == "dicom":
-        from parsrecon.io.dicom import dicom_scan
+        from parsrecon.io.formats.dicom import dicom_scan
 
         return dicom_scan(files)
     _refuse_other_kinds(read_record(path))
     if kind == "nifti":
-        from parsrecon.io.nifti import nifti_scan
+        from parsrecon.io.formats.nifti import nifti_scan
 
         return nifti_scan(path, options)
     if kind == "picture":
-        from parsrecon.io.pictures import load_picture
+        from parsrecon.io.formats.pictures import load_picture
 
         scan = Scan.of_images(load_picture(path))
         return replace(scan, layout="picture", axes=("slice", "row", "column"))
@@ -128,8 +129,8 @@ def _refuse_other_kinds(record: Record) -> None:
 
 
 def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
-    from parsrecon.io.hdf5 import first_item, open_hdf5
-    from parsrecon.io.ismrmrd import ismrmrd_scan
+    from parsrecon.io.formats.hdf5 import first_item, hdf5_arrays, open_hdf5
+    from parsrecon.io.layouts.ismrmrd import ismrmrd_scan
 
     found, record = open_hdf5(path)
     _refuse_other_kinds(record)
@@ -142,7 +143,7 @@ def _read_hdf5(path: Path, options: ReadOptions) -> Scan:
         group = options.key or groups[0]
         return ismrmrd_scan(found[f"{group}/data"], first_item(found[f"{group}/xml"]))
 
-    arrays = containers.hdf5_arrays(found)
+    arrays = hdf5_arrays(found)
     is_matlab = any("MATLAB_class" in dataset.attrs for dataset in found.values())
     is_unchanged = (
         options.key in (None, "kspace") and not options.axes and options.domain != "image"
@@ -216,11 +217,11 @@ def read_mask(path: str | Path) -> np.ndarray:
     with parsing():
         match file_format(path):
             case "nifti":
-                from parsrecon.io.nifti import load_nifti
+                from parsrecon.io.formats.nifti import load_nifti
 
                 values = load_nifti(path)[0]
             case "picture":
-                from parsrecon.io.pictures import load_picture
+                from parsrecon.io.formats.pictures import load_picture
 
                 values = load_picture(path)
             case "cfl":

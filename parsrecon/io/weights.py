@@ -9,7 +9,7 @@ from parsrecon.data.limits import check_bytes
 from parsrecon.errors import InputError
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
-from parsrecon.io.hdf5 import create_hdf5, open_hdf5, store
+from parsrecon.io.formats.hdf5 import create_hdf5, open_hdf5, store
 from parsrecon.io.provenance import Record, encode_record
 
 

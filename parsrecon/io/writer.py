@@ -11,8 +11,6 @@ from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.io.atomic import replacing
-from parsrecon.io.cfl import write_cfl
-from parsrecon.io.fastmri import fastmri_arrays, scan_record
 from parsrecon.io.formats import (
     EXTENSIONS,
     IMAGE_OUTPUTS,
@@ -20,7 +18,9 @@ from parsrecon.io.formats import (
     SCAN_OUTPUTS,
     output_extension,
 )
-from parsrecon.io.header import format_header
+from parsrecon.io.formats.cfl import write_cfl
+from parsrecon.io.layouts.fastmri import fastmri_arrays, scan_record
+from parsrecon.io.layouts.ismrmrd_header import format_header
 from parsrecon.io.provenance import encode_record
 
 Settings = dict[str, Any] | None
@@ -59,16 +59,16 @@ def _write_planes(
     stack = values if isinstance(values, Stack) else Stack.repeat(values, 1)
     match EXTENSIONS[output_extension(path, allowed)]:
         case "hdf5":
-            from parsrecon.io.hdf5 import create_hdf5, store
+            from parsrecon.io.formats.hdf5 import create_hdf5, store
 
             with create_hdf5(path, record) as file:
                 store(file, name, values, dtype)
         case "nifti":
-            from parsrecon.io.nifti import write_nifti_images
+            from parsrecon.io.formats.nifti import write_nifti_images
 
             write_nifti_images(path, stack, np.uint8 if dtype is bool else dtype, geometry, record)
         case "picture":
-            from parsrecon.io.pictures import write_png
+            from parsrecon.io.formats.pictures import write_png
 
             write_png(path, np.abs(np.asarray(stack)).astype(np.float32), record)
         case "cfl":
@@ -86,13 +86,13 @@ def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
     path, record = Path(path), scan_record(scan, settings or {})
     match EXTENSIONS[output_extension(path, SCAN_OUTPUTS)]:
         case "nifti":
-            from parsrecon.io.nifti import write_nifti_scan
+            from parsrecon.io.formats.nifti import write_nifti_scan
 
             write_nifti_scan(path, scan, record)
         case "cfl":
             write_cfl(path, Stack(scan.kspace.shape, lambda index: scan.read(index)[0]), record)
         case "hdf5":
-            from parsrecon.io.hdf5 import create_hdf5, store
+            from parsrecon.io.formats.hdf5 import create_hdf5, store
 
             with create_hdf5(path, record) as file:
                 for name, values in fastmri_arrays(scan).items():

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from parsrecon.errors import InputError, ParsreconError
-from parsrecon.io.containers import npz_arrays
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
+from parsrecon.io.formats.numpy import npz_arrays
 from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import ARCHITECTURES

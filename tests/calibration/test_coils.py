@@ -11,7 +11,8 @@ from parsrecon.calibration.espirit import espirit_maps
 from parsrecon.data.preparation import whitening_matrix
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from tests.samples import coil_images, heads, random_complex, to_kspace, write_hdf5
+from tests.io.files import write_hdf5
+from tests.samples import coil_images, heads, random_complex, to_kspace
 
 needs_bart = pytest.mark.skipif(not shutil.which("bart"), reason="needs BART's `bart` on PATH")
 

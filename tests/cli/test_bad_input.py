@@ -10,7 +10,8 @@ import pytest
 
 import parsrecon
 from parsrecon import Scan
-from tests.samples import heads, to_kspace, write_hdf5
+from tests.io.files import write_hdf5
+from tests.samples import heads, to_kspace
 
 FORMATS = ["x.h5", "x.nii.gz", "x.nii", "x.npy", "x.cfl", "x.png"]
 

@@ -9,7 +9,8 @@ import pytest
 import parsrecon
 from parsrecon import Scan
 from tests.cli.test_pipelines import COMMAND, tree
-from tests.samples import coil_images, header, heads, to_kspace
+from tests.io.files import header
+from tests.samples import coil_images, heads, to_kspace
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,8 @@ import pytest
 
 import parsrecon
 from tests.cli.test_docs import PAGES, ROOT
-from tests.samples import heads, write_hdf5
+from tests.io.files import write_hdf5
+from tests.samples import heads
 
 SHORTER = {
     "train": "--steps 2",

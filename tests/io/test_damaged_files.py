@@ -17,6 +17,7 @@ import parsrecon
 from parsrecon import ParsreconError, Scan
 from parsrecon.training.checkpoint import Checkpoint
 from tests import samples
+from tests.io import files
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 IMAGES = samples.heads(2, (16, 12))
@@ -36,12 +37,12 @@ def mask(path):
 
 
 def fastmri(path):
-    samples.write_hdf5(path, kspace=KSPACE, ismrmrd_header=samples.header((16, 12), (8, 8)))
+    files.write_hdf5(path, kspace=KSPACE, ismrmrd_header=files.header((16, 12), (8, 8)))
 
 
 def ismrmrd(path):
     readouts = [(KSPACE[0, ..., at], {"line": at}) for at in range(12)]
-    samples.write_ismrmrd(path, samples.header((16, 12), (16, 12)), readouts)
+    files.write_ismrmrd(path, files.header((16, 12), (16, 12)), readouts)
 
 
 def read_scan(path):
@@ -98,10 +99,10 @@ FILES = {
         read_scan,
         True,
     ),
-    "seven.mat": (lambda path: samples.write_matlab73(path, k=KSPACE[0, 0]), read_scan, False),
+    "seven.mat": (lambda path: files.write_matlab73(path, k=KSPACE[0, 0]), read_scan, False),
     "image.tif": (lambda path: Image.fromarray(IMAGES[0]).save(path), read_scan, False),
     "image.dcm": (
-        lambda path: samples.write_dicom(path, np.uint16(999 * IMAGES[0]), 0),
+        lambda path: files.write_dicom(path, np.uint16(999 * IMAGES[0]), 0),
         read_scan,
         False,
     ),

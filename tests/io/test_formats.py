@@ -14,16 +14,8 @@ from PIL import Image
 import parsrecon
 from parsrecon import Scan, read_scan, undersample
 from parsrecon.errors import InputError
-from tests.samples import (
-    coil_images,
-    header,
-    heads,
-    random_complex,
-    to_kspace,
-    write_dicom,
-    write_hdf5,
-    write_matlab73,
-)
+from tests.io.files import header, write_dicom, write_hdf5, write_matlab73
+from tests.samples import coil_images, heads, random_complex, to_kspace
 
 pytestmark = pytest.mark.usefixtures("run")
 OBLIQUE = np.array(

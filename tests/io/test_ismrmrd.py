@@ -3,15 +3,8 @@ import pytest
 
 import parsrecon
 from parsrecon.errors import InputError
-from tests.samples import (
-    coil_images,
-    dft_matrix,
-    header,
-    heads,
-    random_complex,
-    to_kspace,
-    write_ismrmrd,
-)
+from tests.io.files import header, write_ismrmrd
+from tests.samples import coil_images, dft_matrix, heads, random_complex, to_kspace
 
 SQUARE = header((16, 16), (16, 16))
 

@@ -11,7 +11,8 @@ from parsrecon import BudgetSearch, External, Scan
 from parsrecon.backend.runtime import tensorflow
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import ifft2c
-from tests.samples import heads, write_hdf5
+from tests.io.files import write_hdf5
+from tests.samples import heads
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TENSORFLOW = Path(f"{EXAMPLES}/tensorflow_model.py:build")

@@ -74,7 +74,7 @@ def test_ismrmrd_gives_the_phantom_that_the_file_holds(shared, name):
 
 
 def test_the_m4raw_header(shared):
-    from parsrecon.io.header import parse_encoding
+    from parsrecon.io.layouts.ismrmrd_header import parse_encoding
 
     encoding = parse_encoding((shared / "formats/m4raw_header.xml").read_bytes())
     assert (encoding.recon[:2], encoding.limits[1]) == ((256, 256), (0, 97, 195))

@@ -11,7 +11,8 @@ from parsrecon import BudgetSearch, DeepMRINet, Reconstructor, Ridge, Scan, Thes
 from parsrecon.backend.arrays import times
 from parsrecon.operators.fourier import ifft2c
 from tests.certify.test_certificate import random_network
-from tests.samples import coil_images, heads, write_hdf5
+from tests.io.files import write_hdf5
+from tests.samples import coil_images, heads
 
 
 class Weighting(Reconstructor):

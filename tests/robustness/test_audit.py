@@ -17,8 +17,9 @@ from parsrecon.robustness.jacobian import local_spectrum
 from parsrecon.robustness.noise import noise_map
 from parsrecon.robustness.sampling import sampling_test
 from parsrecon.simulation.synthetic import coil_maps
+from tests.io.files import write_hdf5
 from tests.robustness.test_attack import Weighting
-from tests.samples import heads, write_hdf5
+from tests.samples import heads
 
 
 def test_the_jacobians_leading_singular_values(rng):

@@ -9,10 +9,10 @@ import numpy as np
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange
+from parsrecon.io.arrays.stored import StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.axes import Axes, ReadOptions, arrange
-from parsrecon.io.bare import bare_scan, find_domain
-from parsrecon.io.containers import StoredArray
+from parsrecon.io.layouts.bare import bare_scan, find_domain
 from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
 
 _COIL, _MAPS, _SLICE, _RANK = 3, 4, 13, 16

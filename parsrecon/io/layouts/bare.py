@@ -8,8 +8,8 @@ from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack, from_the_middle
 from parsrecon.errors import InputError
-from parsrecon.io.axes import Axes, ReadOptions, arrange, frame_count
-from parsrecon.io.containers import StoredArray
+from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange, frame_count
+from parsrecon.io.arrays.stored import StoredArray
 from parsrecon.io.faults import guarded
 from parsrecon.operators.fourier import centre, ifft2c
 

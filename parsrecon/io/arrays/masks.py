@@ -4,7 +4,7 @@ import numpy as np
 
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.containers import StoredArray
+from parsrecon.io.arrays.stored import StoredArray
 from parsrecon.simulation.undersampling import fit_mask
 
 

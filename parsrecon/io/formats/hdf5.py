@@ -10,8 +10,9 @@ import numpy as np
 
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.heaps import check_heaps
+from parsrecon.io.formats.heaps import check_heaps
 from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
 
 
@@ -39,6 +40,32 @@ def open_hdf5(path: Path) -> tuple[dict[str, h5py.Dataset], Record]:
     if any(dtype.hasobject for dtype in types):
         check_heaps(path, datasets.values())
     return datasets, decode_record(file.attrs.get(RECORD_NAME))
+
+
+def hdf5_arrays(datasets: dict[str, Any]) -> Arrays:
+    return {
+        name: _hdf5_array(dataset)
+        for name, dataset in datasets.items()
+        if dataset.shape
+        and (
+            dataset.dtype.kind in "biufc" or dataset.dtype.names in (("real", "imag"), ("re", "im"))
+        )
+        and not {"MATLAB_empty", "MATLAB_sparse"} & set(dataset.attrs)
+        and dataset.attrs.get("MATLAB_class") != b"char"
+    }
+
+
+def _hdf5_array(dataset: Any) -> StoredArray:
+    def read(index: tuple[Any, ...]) -> np.ndarray:
+        values = dataset[index]
+        # h5py turns these compounds into zeros if asked to convert them itself.
+        if parts := dataset.dtype.names:
+            return values[parts[0]] + 1j * values[parts[1]]
+        return values
+
+    if "MATLAB_class" in dataset.attrs:
+        return StoredArray(dataset.shape[::-1], lambda index: read(index[::-1]).T)
+    return StoredArray(dataset.shape, read)
 
 
 def first_item(dataset: h5py.Dataset) -> bytes:

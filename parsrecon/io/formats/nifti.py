@@ -16,11 +16,11 @@ from parsrecon.data.limits import check_bytes
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.arrays.stored import StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.axes import ReadOptions
-from parsrecon.io.bare import bare_scan
-from parsrecon.io.containers import StoredArray
-from parsrecon.io.fastmri import fastmri_arrays, fastmri_scan
+from parsrecon.io.layouts.bare import bare_scan
+from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
 from parsrecon.io.provenance import Record, decode_record
 
 _RECORD_MARK, _ARRAYS_MARK = b"parsrecon:", b"parsrecon-arrays:"

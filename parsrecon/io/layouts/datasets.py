@@ -10,10 +10,10 @@ from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.axes import arrange, frame_count, magnitudes
-from parsrecon.io.bare import with_image_centred
-from parsrecon.io.containers import Arrays, StoredArray
-from parsrecon.io.matlab import matlab5_arrays
+from parsrecon.io.arrays.axes import arrange, frame_count, magnitudes
+from parsrecon.io.arrays.stored import Arrays, StoredArray
+from parsrecon.io.formats.matlab import matlab5_arrays
+from parsrecon.io.layouts.bare import with_image_centred
 
 
 def calgary_scan(array: StoredArray) -> Scan:

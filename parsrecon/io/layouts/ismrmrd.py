@@ -10,7 +10,7 @@ from parsrecon.data.limits import check_bytes, check_scan_shape
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.header import Encoding, parse_encoding
+from parsrecon.io.layouts.ismrmrd_header import Encoding, parse_encoding
 
 _NOISE, _CALIBRATION_ONLY, _CALIBRATION_AND_IMAGE, _REVERSED = 19, 20, 21, 22
 _NOT_KSPACE = (_NOISE, 23, 24, 26, 27, 28, 29, 30, 31)

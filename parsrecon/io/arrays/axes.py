@@ -8,7 +8,7 @@ import numpy as np
 from parsrecon.data.limits import check_scan_shape
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
-from parsrecon.io.containers import StoredArray
+from parsrecon.io.arrays.stored import StoredArray
 
 AXIS_NAMES = ("time", "slice", "coil", "row", "column", "complex")
 DOMAINS = ("kspace", "image")

@@ -9,10 +9,10 @@ from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.axes import arrange, magnitudes
-from parsrecon.io.containers import Arrays
-from parsrecon.io.header import parse_encoding
-from parsrecon.io.masks import stored_masks
+from parsrecon.io.arrays.axes import arrange, magnitudes
+from parsrecon.io.arrays.masks import stored_masks
+from parsrecon.io.arrays.stored import Arrays
+from parsrecon.io.layouts.ismrmrd_header import parse_encoding
 from parsrecon.io.provenance import Record, encode_record
 
 _AXES = {3: ("slice", "row", "column"), 4: ("slice", "coil", "row", "column")}

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from parsrecon.errors import InputError
-from parsrecon.io.containers import Arrays, StoredArray
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
 _HEADER_BYTES, _TAG_BYTES = 128, 8

@@ -1,0 +1,1 @@
+"""Arrays as files store them, and their way into stacks of slices."""
