@@ -1,5 +1,6 @@
 """Finding the scans in files and folders."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,16 @@ from pathlib import Path
 
 from parsrecon.errors import InputError
 from parsrecon.io.faults import parsing
-from parsrecon.io.formats import EXTENSIONS, extension, sniff, stem
-
-# Files under other extensions count only if their content is one of these.
-_MRI_FORMATS = ("hdf5", "nifti", "dicom")
+from parsrecon.io.formats import (
+    EXTENSIONS,
+    FORMATS,
+    extension,
+    file_format,
+    has_hdf5_checksums,
+    sniff,
+    stem,
+)
+from parsrecon.io.isolation.worker import start_worker
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,15 @@ def find_sources(paths: Iterable[str | Path], leave_out: Path | None = None) -> 
     return list(sources.values())
 
 
+def anticipate(path: Path) -> None:
+    """Start the worker if reading `path` may need it, so that it loads while NumPy does here."""
+    with contextlib.suppress(InputError), parsing():
+        if path.is_dir() or (
+            FORMATS[file_format(path)].is_isolated and not has_hdf5_checksums(path)
+        ):
+            start_worker()
+
+
 def _named(path: Path) -> Source:
     # BART's own commands take the name with no extension.
     pair = Path(f"{path.with_suffix('') if path.suffix == '.hdr' else path}.cfl")
@@ -51,49 +67,57 @@ def _natural(name: str) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _search(root: Path, leave_out: Path | None) -> Iterator[Source]:
-    def unreadable(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot search it: {error.strerror}")
-
-    seen = {os.path.realpath(root)} | ({os.path.realpath(leave_out)} if leave_out else set())
-    for top, folders, names in os.walk(root, onerror=unreadable, followlinks=True):
-        visible = sorted(
-            (name for name in folders if not name.startswith((".", "__MACOSX"))), key=_natural
-        )
-        folders.clear()
-        for name in visible:
-            if (real := os.path.realpath(Path(top, name))) not in seen:
-                seen.add(real)
-                folders.append(name)
-
-        place, series = Path(top).relative_to(root), dict[str, list[Path]]()
-        for name in sorted(names, key=_natural):
-            path = Path(top, name)
-            if name.startswith(".") or name == "DICOMDIR" or path == leave_out:
+def _walk(root: Path, leave_out: Path | None) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder once, with the files in it that are not hidden. It follows links."""
+    seen, waiting = set(), [root]
+    if leave_out and leave_out.is_dir() and not leave_out.samefile(root):
+        seen.add(_identity(leave_out))
+    while waiting:
+        folder = waiting.pop()
+        try:
+            if (identity := _identity(folder)) in seen:
                 continue
-            kind, identifier = _classify(path)
+            seen.add(identity)
+            names = sorted(os.listdir(folder), key=_natural)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot search it: {error.strerror}") from error
+        paths = [folder / name for name in names if not name.startswith((".", "__MACOSX"))]
+        waiting += reversed(list(filter(os.path.isdir, paths)))
+        # A broken link stays, to be reported. A pipe or a device is no scan.
+        yield folder, [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_dev, status.st_ino
+
+
+def _search(root: Path, leave_out: Path | None) -> Iterator[Source]:
+    for folder, paths in _walk(root, leave_out):
+        place, series = folder.relative_to(root), dict[str, list[Path]]()
+        for path in paths:
+            if path.name == "DICOMDIR" or path == leave_out:
+                continue
+            is_mri, identifier = _classify(path)
             if identifier:
                 series.setdefault(identifier, []).append(path)
-            elif kind in _MRI_FORMATS or extension(path):
+            elif is_mri or extension(path):
                 yield Source((path,), place / stem(path), was_found=True)
         for number, files in enumerate(series.values(), 1):
-            name = Path(top).resolve().name if place == Path() else place.name
+            name = folder.resolve().name if place == Path() else place.name
             suffix = f"-series{number}" if len(series) > 1 else ""
             yield Source(tuple(files), place.parent / f"{name}{suffix}", was_found=True)
 
 
-def _classify(path: Path) -> tuple[str | None, str | None]:
-    """A file's format and, for DICOM, its series. Damage is left for the reader to report."""
-    kind = EXTENSIONS.get(extension(path), "dicom")
-    if kind != "dicom":
-        return kind, None
+def _classify(path: Path) -> tuple[bool, str | None]:
+    """Whether a file's content is MRI, and its series. Damage is left for the reader to report."""
+    if extension(path) and not FORMATS[EXTENSIONS[extension(path)]].is_series:
+        return False, None
     try:
         with parsing():
-            found = sniff(path) if path.is_file() else None
-            if found != "dicom":
-                return found, None
-            from parsrecon.io.formats.dicom import series_id
-
-            return found, series_id(path)
+            if (name := sniff(path)) is None:
+                return False, None
+            found = FORMATS[name]
+            return found.is_mri, found.driver.series_id(path) if found.is_series else None
     except InputError:
-        return None, None
+        return False, None

@@ -7,10 +7,12 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import arrange
-from parsrecon.io.faults import guarded, parsing
-from parsrecon.io.formats import file_format
+from parsrecon.io.arrays.checks import guarded
+from parsrecon.io.arrays.stored import only_array
+from parsrecon.io.faults import parsing
+from parsrecon.io.formats import file_format, input_driver
 from parsrecon.io.formats.cfl import cfl_maps
-from parsrecon.io.reader import MAP_NAMES, named_arrays, only_array
+from parsrecon.io.layouts.named import MAP_NAMES
 
 
 def with_maps(scan: Scan, path: str | Path) -> Scan:
@@ -26,7 +28,7 @@ def with_maps(scan: Scan, path: str | Path) -> Scan:
 def _read_maps(path: Path, scan: Scan) -> Stack:
     if file_format(path) == "cfl":
         return cfl_maps(path)
-    array = only_array(named_arrays(path), MAP_NAMES)
+    array = only_array(input_driver(path).read_arrays(path), MAP_NAMES)
     for names in (("slice", "coil", "row", "column"), ("slice", "row", "column", "coil")):
         axes = names[-len(array.shape) :]
         sizes = dict(zip(axes, array.shape, strict=False))

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from parsrecon.errors import InputError
+from parsrecon.errors import InputError, NotAScanError
+from parsrecon.io.faults import decoding
 from parsrecon.version import VERSION
 
 FORMAT_VERSION = 1
@@ -21,10 +22,16 @@ def encode_record(kind: str, **fields: Any) -> str:
 
 def decode_record(text: str | bytes | None) -> Record:
     """Empty for a file that another program wrote."""
-    record = json.loads(text) if text else {}
+    with decoding():
+        record = dict(json.loads(text)) if text else {}
     if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(
             f"it has format version {record['format_version']}, and this parsrecon reads up to "
             f"{FORMAT_VERSION}; upgrade parsrecon"
         )
     return record
+
+
+def refuse_other_kinds(record: Record) -> None:
+    if record.get("kind", "scan") not in ("scan", "image"):
+        raise NotAScanError(f"it is a parsrecon {record['kind']}, not a scan")

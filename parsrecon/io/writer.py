@@ -1,6 +1,5 @@
 """The one writer: images, k-space and masks, in the format that the extension picks."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,9 @@ import numpy as np
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
-from parsrecon.io.atomic import replacing
-from parsrecon.io.formats import (
-    EXTENSIONS,
-    IMAGE_OUTPUTS,
-    MASK_OUTPUTS,
-    SCAN_OUTPUTS,
-    output_extension,
-)
-from parsrecon.io.formats.cfl import write_cfl
-from parsrecon.io.layouts.fastmri import fastmri_arrays, scan_record
-from parsrecon.io.layouts.ismrmrd_header import format_header
+from parsrecon.io.formats import IMAGE_OUTPUTS, MASK_OUTPUTS, SCAN_OUTPUTS, output_driver
+from parsrecon.io.formats.driver import Planes
+from parsrecon.io.layouts.fastmri import scan_record
 from parsrecon.io.provenance import encode_record
 
 Settings = dict[str, Any] | None
@@ -32,78 +23,48 @@ def write_images(
     geometry: Geometry | None = None,
     settings: Settings = None,
 ) -> None:
-    """Write (slice, row, column) images, real or complex. Each slice is loaded once, in order."""
+    """Write (slice, row, column) images, real or complex. Each slice is loaded once, in order.
+
+    The extension is one of .nii.gz, .nii, .h5, .hdf5, .npy, .cfl and .png. `geometry`, usually a
+    scan's, places the images in space. `settings` go into the file's record.
+
+    >>> import nibabel
+    >>> write_images("images.nii.gz", np.ones((3, 32, 24)))
+    >>> nibabel.load("images.nii.gz").shape
+    (32, 24, 3)
+    """
     path, geometry = Path(path), geometry or Geometry()
     record = encode_record("image", settings=settings, geometry=asdict(geometry))
     first = images[0]
     stack = Stack(images.shape, lambda index: images[index] if index else first)
     dtype = np.complex64 if np.iscomplexobj(first) else np.float32
-    _write_planes(path, IMAGE_OUTPUTS, "reconstruction", stack, dtype, geometry, record)
+    planes = Planes("reconstruction", stack, dtype, geometry)
+    output_driver(path, IMAGE_OUTPUTS).write_planes(path, planes, record)
 
 
 def write_mask(path: str | Path, mask: np.ndarray, settings: Settings = None) -> None:
-    """Write a (row, column) mask."""
-    record = encode_record("mask", settings=settings)
-    _write_planes(Path(path), MASK_OUTPUTS, "mask", mask, bool, Geometry(), record)
+    """Write a boolean (row, column) mask, in any format that `write_images` takes.
 
-
-def _write_planes(
-    path: Path,
-    allowed: tuple[str, ...],
-    name: str,
-    values: Stack | np.ndarray,
-    dtype: Any,
-    geometry: Geometry,
-    record: str,
-) -> None:
-    stack = values if isinstance(values, Stack) else Stack.repeat(values, 1)
-    match EXTENSIONS[output_extension(path, allowed)]:
-        case "hdf5":
-            from parsrecon.io.formats.hdf5 import create_hdf5, store
-
-            with create_hdf5(path, record) as file:
-                store(file, name, values, dtype)
-        case "nifti":
-            from parsrecon.io.formats.nifti import write_nifti_images
-
-            write_nifti_images(path, stack, np.uint8 if dtype is bool else dtype, geometry, record)
-        case "picture":
-            from parsrecon.io.formats.pictures import write_png
-
-            write_png(path, np.abs(np.asarray(stack)).astype(np.float32), record)
-        case "cfl":
-            write_cfl(path, stack, record)
-        case "npy":
-            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": values.shape}
-            with replacing(path) as partial, partial.open("wb") as stream:
-                np.lib.format.write_array_header_1_0(stream, header)
-                for plane in stack:
-                    stream.write(plane.astype(dtype).tobytes())
+    >>> write_mask("mask.npy", np.eye(8, dtype=bool))
+    >>> np.load("mask.npy").shape
+    (8, 8)
+    """
+    path, record = Path(path), encode_record("mask", settings=settings)
+    planes = Planes("mask", mask, bool, Geometry())
+    output_driver(path, MASK_OUTPUTS).write_planes(path, planes, record)
 
 
 def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
-    """Write k-space with its mask, reference and geometry. A .cfl has room for the k-space only."""
+    """Write k-space with its mask, reference and geometry, as .h5, .hdf5, .nii.gz or .nii.
+
+    HDF5 has the fastMRI layout: `kspace` is (slice, coil, row, column), or (slice, row, column) for
+    one coil. A .cfl has room for the k-space only.
+
+    >>> import h5py
+    >>> write_scan("scan.h5", Scan.of_images(np.ones((3, 32, 24))))
+    >>> with h5py.File("scan.h5") as file:
+    ...     file["kspace"].shape
+    (3, 32, 24)
+    """
     path, record = Path(path), scan_record(scan, settings or {})
-    match EXTENSIONS[output_extension(path, SCAN_OUTPUTS)]:
-        case "nifti":
-            from parsrecon.io.formats.nifti import write_nifti_scan
-
-            write_nifti_scan(path, scan, record)
-        case "cfl":
-            write_cfl(path, Stack(scan.kspace.shape, lambda index: scan.read(index)[0]), record)
-        case "hdf5":
-            from parsrecon.io.formats.hdf5 import create_hdf5, store
-
-            with create_hdf5(path, record) as file:
-                for name, values in fastmri_arrays(scan).items():
-                    store(file, name, values, values[0].dtype)
-                    if name.startswith("reconstruction"):
-                        sizes = [
-                            (image.max(), np.linalg.norm(image.astype(float)))
-                            for image in file[name]
-                        ]
-                        file.attrs["max"] = float(max(peak for peak, _ in sizes))
-                        file.attrs["norm"] = math.hypot(*(size for _, size in sizes))
-                header = format_header(scan.grid, scan.image_shape, scan.geometry.spacing)
-                store(file, "ismrmrd_header", np.array(header, bytes))
-                file.attrs["acceleration"] = scan.acceleration
+    output_driver(path, SCAN_OUTPUTS).write_scan(path, scan, record)

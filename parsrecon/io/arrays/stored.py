@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.limits import check_bytes
+from parsrecon.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,10 @@ class StoredArray:
 
 
 Arrays = dict[str, StoredArray]
+
+
+def only_array(arrays: Arrays, usual_names: tuple[str, ...]) -> StoredArray:
+    names = [name for name in arrays if name.rpartition("/")[2] in usual_names] or list(arrays)
+    if len(names) != 1:
+        raise InputError(f"it needs one array, or one named {usual_names[0]!r}")
+    return arrays[names[0]]

@@ -1,43 +1,103 @@
-"""Telling files apart by their first bytes, and outputs by their extension."""
+"""The register of file formats. It loads no library, so that help and completion stay quick."""
 
+import errno
+import os
+import pkgutil
+import stat
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from parsrecon.errors import InputError, SettingError
+from parsrecon.io.faults import decoding
+
+if TYPE_CHECKING:
+    from parsrecon.io.formats.driver import Driver
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    driver_name: str
+    """`module:Class` in this package. It is imported when a file of the format is met."""
+    extensions: tuple[str, ...]
+    signatures: tuple[tuple[int, bytes], ...]
+    """Any one of these, at its offset, marks the format."""
+    writes: tuple[str, ...] = ()
+    """Out of `image`, `scan` and `mask`."""
+    input_extensions: tuple[str, ...] = ()
+    """More extensions, which no output takes."""
+    is_mri: bool = False
+    """A search of a folder takes such a file under any name."""
+    is_series: bool = False
+    """One scan is many files."""
+    is_isolated: bool = False
+    """Its library can crash, so it runs in the worker process."""
+    may_be_gzipped: bool = False
+    has_header_file: bool = False
+    """The data has no signature, since its header is a file of its own."""
+
+    @property
+    def driver(self) -> "Driver":
+        return pkgutil.resolve_name(f"{__name__}.{self.driver_name}")()
+
+
+_ALL = ("image", "scan", "mask")
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+FORMATS = {
+    "nifti": Format(
+        "NIfTI",
+        "nifti:Nifti",
+        (".nii.gz", ".nii"),
+        ((344, b"n+1\0"), (4, b"n+2\0")),
+        writes=_ALL,
+        is_mri=True,
+        may_be_gzipped=True,
+    ),
+    "hdf5": Format(
+        "HDF5",
+        "hdf5:Hdf5",
+        (".h5", ".hdf5"),
+        ((0, _HDF5_SIGNATURE), (512, _HDF5_SIGNATURE)),
+        writes=_ALL,
+        input_extensions=(".mrd",),
+        is_mri=True,
+        is_isolated=True,
+    ),
+    "matlab5": Format(
+        "MATLAB", "matlab:Matlab5", (".mat",), ((0, b"MATLAB 5.0"),), is_isolated=True
+    ),
+    "npy": Format("NumPy", "numpy:Npy", (".npy",), ((0, b"\x93NUMPY"),), writes=("image", "mask")),
+    "npz": Format("NumPy", "numpy:Npz", (".npz",), ((0, b"PK\x03\x04"),)),
+    "cfl": Format(
+        "BART", "cfl:Cfl", (".cfl",), ((0, b"# Dimensions"),), writes=_ALL, has_header_file=True
+    ),
+    "dicom": Format(
+        "DICOM", "dicom:Dicom", (".dcm", ".ima"), ((128, b"DICM"),), is_mri=True, is_series=True
+    ),
+    "png": Format("PNG", "pictures:Picture", (".png",), ((0, b"\x89PNG"),), ("image", "mask")),
+    "tiff": Format("TIFF", "pictures:Picture", (".tif", ".tiff"), ((0, b"II*\0"), (0, b"MM\0*"))),
+}
 
 EXTENSIONS = {
-    ".nii.gz": "nifti",
-    ".nii": "nifti",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".mrd": "hdf5",
-    ".mat": "matlab5",
-    ".npy": "npy",
-    ".npz": "npz",
-    ".cfl": "cfl",
-    ".png": "picture",
-    ".tif": "picture",
-    ".tiff": "picture",
-    ".dcm": "dicom",
-    ".ima": "dicom",
+    ending: name
+    for name, known in FORMATS.items()
+    for ending in known.extensions + known.input_extensions
 }
-IMAGE_OUTPUTS = (".nii.gz", ".nii", ".h5", ".hdf5", ".npy", ".cfl", ".png")
-SCAN_OUTPUTS = (".h5", ".hdf5", ".nii.gz", ".nii", ".cfl")
-MASK_OUTPUTS = (".npy", ".h5", ".hdf5", ".nii.gz", ".nii", ".png", ".cfl")
 
-_SIGNATURES = (
-    (0, b"\x89HDF\r\n\x1a\n", "hdf5"),
-    (512, b"\x89HDF\r\n\x1a\n", "hdf5"),
-    (0, b"MATLAB 5.0", "matlab5"),
-    (0, b"\x93NUMPY", "npy"),
-    (0, b"PK\x03\x04", "npz"),
-    (128, b"DICM", "dicom"),
-    (0, b"\x89PNG", "picture"),
-    (0, b"II*\0", "picture"),
-    (0, b"MM\0*", "picture"),
-    (344, b"n+1\0", "nifti"),
-    (4, b"n+2\0", "nifti"),
-)
+
+def _outputs(content: str, default: str) -> tuple[str, ...]:
+    """The extensions that can hold `content`, with those of the default format first."""
+    names = sorted(FORMATS, key=lambda name: name != default)
+    writers = [FORMATS[name] for name in names if content in FORMATS[name].writes]
+    return tuple(ending for writer in writers for ending in writer.extensions)
+
+
+IMAGE_OUTPUTS = _outputs("image", "nifti")
+SCAN_OUTPUTS = _outputs("scan", "hdf5")
+MASK_OUTPUTS = _outputs("mask", "npy")
 
 
 def extension(path: Path) -> str:
@@ -55,18 +115,39 @@ def output_extension(path: Path, allowed: tuple[str, ...]) -> str:
     return extension(path)
 
 
+def output_driver(path: Path, allowed: tuple[str, ...]) -> "Driver":
+    return FORMATS[EXTENSIONS[output_extension(path, allowed)]].driver
+
+
 def sniff(path: Path) -> str | None:
-    """The format that the content shows. A .cfl has no signature, so its name decides."""
-    if path.suffix == ".cfl":
-        return "cfl"
+    """The name in `FORMATS` of the format that the content shows."""
+    named = EXTENSIONS.get(extension(path))
+    start = _first_bytes(path)
+    if named and FORMATS[named].has_header_file:
+        return named
+    if is_gzipped := start.startswith(b"\x1f\x8b"):
+        with decoding():
+            start = zlib.decompressobj(wbits=31).decompress(start, 1024)
+    for name, known in FORMATS.items():
+        is_marked = any(start.startswith(mark, at) for at, mark in known.signatures)
+        if is_marked and (known.may_be_gzipped or not is_gzipped):
+            return name
+    return None
+
+
+def has_hdf5_checksums(path: Path) -> bool:
+    """Whether it is HDF5 of the version that we write, whose metadata is under checksums."""
+    return _first_bytes(path).startswith(_HDF5_SIGNATURE + b"\x03")
+
+
+def _first_bytes(path: Path) -> bytes:
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        raise InputError(f"cannot read it: {os.strerror(errno.EISDIR)}")
+    if not stat.S_ISREG(mode):
+        raise InputError("it is a pipe or a device, not a file; save its content to a file")
     with path.open("rb") as stream:
-        start = stream.read(4096)
-    if start.startswith(b"\x1f\x8b"):
-        start = zlib.decompressobj(wbits=31).decompress(start, 1024)
-        return "nifti" if start[344:348] == b"n+1\0" or start[4:8] == b"n+2\0" else None
-    if path.suffix == ".hdr" and b"# Dimensions" in start:
-        return "cfl"
-    return next((name for at, mark, name in _SIGNATURES if start.startswith(mark, at)), None)
+        return stream.read(4096)
 
 
 def file_format(path: Path) -> str:
@@ -74,6 +155,9 @@ def file_format(path: Path) -> str:
         return found
     if path.stat().st_size == 0:
         raise InputError("it is empty; copy it again")
-    raise InputError(
-        "it is damaged, or not HDF5, NIfTI, MATLAB, NumPy, BART, DICOM, PNG or TIFF; convert it"
-    )
+    *titles, last = dict.fromkeys(known.title for known in FORMATS.values())
+    raise InputError(f"it is damaged, or not {', '.join(titles)} or {last}; convert it")
+
+
+def input_driver(path: Path) -> "Driver":
+    return FORMATS[file_format(path)].driver

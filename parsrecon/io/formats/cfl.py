@@ -1,6 +1,8 @@
 """BART's .cfl and .hdr pairs."""
 
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +12,35 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange
-from parsrecon.io.arrays.stored import StoredArray
+from parsrecon.io.arrays.raw import read_raw
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
+from parsrecon.io.faults import decoding
+from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.layouts.bare import bare_scan, find_domain
-from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
+from parsrecon.io.provenance import RECORD_NAME, Record, decode_record, refuse_other_kinds
 
 _COIL, _MAPS, _SLICE, _RANK = 3, 4, 13, 16
 
 
+class Cfl(Driver):
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        return _scan(files[0], options)
+
+    def read_arrays(self, path: Path) -> Arrays:
+        return {"array": cfl_array(path)[0]}
+
+    def read_record(self, path: Path) -> Record:
+        return _record(path)
+
+    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+        write_cfl(path, planes.stack, record)
+
+    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+        write_cfl(path, Stack(scan.kspace.shape, lambda index: scan.read(index)[0]), record)
+
+
+@decoding()
 def _section(path: Path, name: str) -> str | None:
     lines = [
         line.strip() for line in path.with_suffix(".hdr").read_text(errors="replace").splitlines()
@@ -25,16 +48,17 @@ def _section(path: Path, name: str) -> str | None:
     return lines[lines.index(f"# {name}") + 1] if f"# {name}" in lines else None
 
 
-def cfl_record(path: Path) -> Record:
+def _record(path: Path) -> Record:
     return decode_record(_section(path, RECORD_NAME))
 
 
 def cfl_array(path: Path) -> tuple[StoredArray, Axes]:
     """The array with all 16 of BART's dimensions, and their names."""
     data = path.with_suffix(".cfl")
-    if not (data.exists() and path.with_suffix(".hdr").exists()):
+    if not (data.is_file() and path.with_suffix(".hdr").is_file()):
         raise InputError("BART data needs both its .cfl and its .hdr, and one is missing")
-    sizes = [int(size) for size in (_section(path, "Dimensions") or "").split()]
+    with decoding():
+        sizes = [int(size) for size in (_section(path, "Dimensions") or "").split()]
     shape = tuple(sizes + [1] * (_RANK - len(sizes)))
     if data.stat().st_size != 8 * math.prod(shape):
         raise InputError(
@@ -51,17 +75,14 @@ def cfl_array(path: Path) -> tuple[StoredArray, Axes]:
     axes = [*spatial, "coil"] + ["time"] * (len(shape) - 4)
     if shape[spatial.index("slice")] == 1:
         axes[spatial.index("slice")], axes[_SLICE] = "time", "slice"
-    array = StoredArray(
-        shape, lambda at: np.array(np.memmap(data, "<c8", "r", shape=shape, order="F")[at])
-    )
-    return array, tuple(axes)
+    read = functools.partial(read_raw, data.absolute(), np.dtype("<c8"), shape, order="F")
+    return StoredArray(shape, read), tuple(axes)
 
 
-def cfl_scan(path: Path, options: ReadOptions) -> Scan:
+def _scan(path: Path, options: ReadOptions) -> Scan:
     array, axes = cfl_array(path)
-    domain = options.domain or {"scan": "kspace", "image": "image"}.get(
-        cfl_record(path).get("kind", "")
-    )
+    refuse_other_kinds(record := _record(path))
+    domain = options.domain or {"scan": "kspace", "image": "image"}.get(record.get("kind", ""))
     if min(array.shape[:3]) > 1:
         partitions = arrange(array, axes)
         if (domain or find_domain(partitions[array.shape[2] // 2])) == "kspace":

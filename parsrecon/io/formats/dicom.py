@@ -14,14 +14,24 @@ from parsrecon.data.geometry import Geometry, geometry_from_directions
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, NotAScanError
+from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.faults import decoding
+from parsrecon.io.formats.driver import Driver
 
 
-def series_id(path: Path) -> str:
-    header = pydicom.dcmread(path, specific_tags=["SeriesInstanceUID"])
-    return str(header.get("SeriesInstanceUID", path.name))
+class Dicom(Driver):
+    # pydicom parses a value only when it is used.
+    @decoding()
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        return _scan(files)
+
+    @decoding()
+    def series_id(self, path: Path) -> str:
+        header = pydicom.dcmread(path, specific_tags=["SeriesInstanceUID"])
+        return str(header.get("SeriesInstanceUID", path.name))
 
 
-def dicom_scan(files: Sequence[Path]) -> Scan:
+def _scan(files: Sequence[Path]) -> Scan:
     """Slices in order of position. Images that share a position, such as echoes, are frames."""
     headers = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
     first = headers[0]
@@ -50,6 +60,7 @@ def dicom_scan(files: Sequence[Path]) -> Scan:
         (at, page) for at in order for page in range(int(headers[at].get("NumberOfFrames") or 1))
     ]
 
+    @decoding()
     def load(index: int) -> np.ndarray:
         at, page = pages[index]
         try:

@@ -1,85 +1,132 @@
-"""Opening HDF5 files safely, to read and to write."""
+"""HDF5, which is also MATLAB 7.3."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.formats.heaps import check_heaps
-from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
+from parsrecon.io.formats.driver import Driver, Planes
+from parsrecon.io.isolation.hdf5 import Hdf5File
+from parsrecon.io.layouts import datasets
+from parsrecon.io.layouts.bare import bare_scan
+from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
+from parsrecon.io.layouts.ismrmrd import ismrmrd_scan
+from parsrecon.io.layouts.ismrmrd_header import format_header
+from parsrecon.io.layouts.named import named_scan, refuse_trajectories
+from parsrecon.io.provenance import RECORD_NAME, Record, refuse_other_kinds
+
+_COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
 
 
-def open_hdf5(path: Path) -> tuple[dict[str, h5py.Dataset], Record]:
-    """Every dataset by its path, read-only, and our record. The datasets keep the file open."""
-    # Readers need no lock, and many network file systems have none to give.
-    file = h5py.File(path, "r", locking=False)
-    # Asked for links in the order of their names, HDF5 can crash on a damaged group.
-    names: list[bytes] = []
-    file.id.links.visit(names.append, order=h5py.h5.ITER_NATIVE)
-    links = {name.decode(): file.get(name, getlink=True) for name in sorted(names)}
-    datasets = {}
-    # External links come first, as a soft link may lead through one.
-    for name, link in sorted(
-        links.items(), key=lambda item: not isinstance(item[1], h5py.ExternalLink)
-    ):
-        if isinstance(link, h5py.ExternalLink):
-            raise _outside(name)
-        if not name.startswith("#") and isinstance(item := file.get(name), h5py.Dataset):
-            if item.external or item.is_virtual:
-                raise _outside(name)
-            datasets[name] = item
-    types = [dataset.dtype for dataset in datasets.values()]
-    types += [file.attrs.get_id(RECORD_NAME).dtype] if RECORD_NAME in file.attrs else []
-    if any(dtype.hasobject for dtype in types):
-        check_heaps(path, datasets.values())
-    return datasets, decode_record(file.attrs.get(RECORD_NAME))
+class Hdf5(Driver):
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        return _scan(files[0], options)
+
+    def read_arrays(self, path: Path) -> Arrays:
+        return _arrays(Hdf5File(path))
+
+    def read_record(self, path: Path) -> Record:
+        return Hdf5File(path).record
+
+    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+        with create_hdf5(path, record) as file:
+            store(file, planes.name, planes.values, planes.dtype)
+
+    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+        with create_hdf5(path, record) as file:
+            for name, values in fastmri_arrays(scan).items():
+                store(file, name, values, values[0].dtype)
+                if name.startswith("reconstruction"):
+                    sizes = [
+                        (image.max(), np.linalg.norm(image.astype(float))) for image in file[name]
+                    ]
+                    file.attrs["max"] = float(max(peak for peak, _ in sizes))
+                    file.attrs["norm"] = math.hypot(*(size for _, size in sizes))
+            header = format_header(scan.grid, scan.image_shape, scan.geometry.spacing)
+            store(file, "ismrmrd_header", np.array(header, bytes))
+            file.attrs["acceleration"] = scan.acceleration
 
 
-def hdf5_arrays(datasets: dict[str, Any]) -> Arrays:
-    return {
-        name: _hdf5_array(dataset)
-        for name, dataset in datasets.items()
-        if dataset.shape
-        and (
-            dataset.dtype.kind in "biufc" or dataset.dtype.names in (("real", "imag"), ("re", "im"))
+def _scan(path: Path, options: ReadOptions) -> Scan:
+    file = Hdf5File(path)
+    found, record = file.datasets, file.record
+    refuse_other_kinds(record)
+    groups = [name[:-4] for name in found if name.endswith("/xml") and f"{name[:-4]}/data" in found]
+    if groups and options.key in (None, *groups):
+        if not options.key and len(groups) > 1:
+            raise InputError(
+                f"it has several ISMRMRD groups; add --key with one of {', '.join(groups)}"
+            )
+        group = options.key or groups[0]
+        return ismrmrd_scan(file, group)
+
+    arrays = _arrays(file)
+    is_matlab = any(dataset.matlab_class for dataset in found.values())
+    is_unchanged = (
+        options.key in (None, "kspace") and not options.axes and options.domain != "image"
+    )
+    if "kspace" in arrays and is_unchanged and not is_matlab:
+        refuse_trajectories(arrays)
+        kspace = arrays["kspace"]
+        if not kspace.is_complex:
+            # A last axis of 2 is more often real and imaginary parts in the fastMRI layout.
+            if len(kspace.shape) == 4 and kspace.shape[3] % 2 == 0 and kspace.shape[3] > 2:
+                return datasets.calgary_scan(kspace)
+        elif len(kspace.shape) == 5 and "maps" in arrays:
+            return datasets.skm_tea_scan(arrays)
+        elif len(kspace.shape) > 2:
+            xml = file.read_text("ismrmrd_header") if "ismrmrd_header" in found else None
+            return fastmri_scan(arrays, xml, record)
+    if "reconstruction" in arrays and not options.key and len(arrays["reconstruction"].shape) == 3:
+        options = replace(options, domain="image")
+        scan = bare_scan(
+            arrays["reconstruction"], "fastMRI submission", options, ("slice", "row", "column")
         )
-        and not {"MATLAB_empty", "MATLAB_sparse"} & set(dataset.attrs)
-        and dataset.attrs.get("MATLAB_class") != b"char"
+        return replace(scan, geometry=Geometry.from_json(record.get("geometry", {})))
+    return named_scan(arrays, path, "MATLAB" if is_matlab else "HDF5", options)
+
+
+def _arrays(file: Hdf5File) -> Arrays:
+    return {
+        name: _array(file, name)
+        for name, dataset in file.datasets.items()
+        if dataset.shape
+        and (dataset.dtype.kind in "biufc" or dataset.dtype.names in _COMPLEX_FIELDS)
+        and dataset.matlab_class not in ("char", "other")
     }
 
 
-def _hdf5_array(dataset: Any) -> StoredArray:
+def _array(file: Hdf5File, name: str) -> StoredArray:
+    dataset = file.datasets[name]
+
     def read(index: tuple[Any, ...]) -> np.ndarray:
-        values = dataset[index]
+        values = file.read(name, index)
         # h5py turns these compounds into zeros if asked to convert them itself.
         if parts := dataset.dtype.names:
             return values[parts[0]] + 1j * values[parts[1]]
         return values
 
-    if "MATLAB_class" in dataset.attrs:
+    if dataset.matlab_class:
         return StoredArray(dataset.shape[::-1], lambda index: read(index[::-1]).T)
     return StoredArray(dataset.shape, read)
 
 
-def first_item(dataset: h5py.Dataset) -> bytes:
-    """Of text that may be stored as a scalar or as an array."""
-    return dataset[(0,) * dataset.ndim]
-
-
-def _outside(name: str) -> InputError:
-    return InputError(f"{name!r} points to another file, which is not followed; copy the data in")
-
-
 @contextmanager
-def create_hdf5(path: Path, record: str) -> Iterator[h5py.File]:
+def create_hdf5(path: Path, record: str) -> Iterator[Any]:
     """With `store`, every byte is under a checksum, so damage cannot pass for data."""
+    import h5py
+
     # Through a Python file, a full disk is an ordinary error and no lock is asked for. A cached
     # chunk would be written as its dataset closes, where an error crashes HDF5.
     with (
@@ -92,8 +139,10 @@ def create_hdf5(path: Path, record: str) -> Iterator[h5py.File]:
         yield file
 
 
-def store(file: h5py.File, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:
+def store(file: Any, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:
     """A stack goes in one slice at a time."""
+    import h5py
+
     if not values.shape:
         in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         in_header.set_layout(h5py.h5d.COMPACT)

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,38 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import ReadOptions
-from parsrecon.io.arrays.stored import StoredArray
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
+from parsrecon.io.faults import decoding
+from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.layouts.bare import bare_scan
 from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
-from parsrecon.io.provenance import Record, decode_record
+from parsrecon.io.provenance import Record, decode_record, refuse_other_kinds
 
 _RECORD_MARK, _ARRAYS_MARK = b"parsrecon:", b"parsrecon-arrays:"
 _COMMENT_CODE, _PRIVATE_CODE = 6, 0
 # nibabel strips an extension's trailing zeros, and a zip archive ends in some.
 _END_MARK = b":end"
+
+
+class Nifti(Driver):
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        return _scan(files[0], options)
+
+    def read_arrays(self, path: Path) -> Arrays:
+        return {"volume": StoredArray.of(_load(path)[0])}
+
+    def read_record(self, path: Path) -> Record:
+        with path.open("rb") as stream, decoding():
+            header = _open(stream).header
+        return decode_record(_extension(header, _RECORD_MARK))
+
+    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+        dtype = np.uint8 if planes.dtype is bool else planes.dtype
+        _write_images(path, planes.stack, dtype, planes.geometry, record)
+
+    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+        _write_scan(path, scan, record)
 
 
 def _open(stream: Any) -> Any:
@@ -43,12 +65,8 @@ def _extension(header: Any, mark: bytes) -> bytes | None:
     return next((content[len(mark) :] for content in contents if content.startswith(mark)), None)
 
 
-def nifti_record(path: Path) -> Record:
-    with path.open("rb") as stream:
-        return decode_record(_extension(_open(stream).header, _RECORD_MARK))
-
-
-def load_nifti(path: Path) -> tuple[np.ndarray, Any]:
+@decoding()
+def _load(path: Path) -> tuple[np.ndarray, Any]:
     """The scaled values, real or complex, and the header. Gzip makes reading by slice slow."""
     with path.open("rb") as stream:
         image = _open(stream)
@@ -61,11 +79,13 @@ def load_nifti(path: Path) -> tuple[np.ndarray, Any]:
         return values, image.header
 
 
-def nifti_scan(path: Path, options: ReadOptions) -> Scan:
-    values, header = load_nifti(path)
+def _scan(path: Path, options: ReadOptions) -> Scan:
+    values, header = _load(path)
     record = decode_record(_extension(header, _RECORD_MARK))
+    refuse_other_kinds(record)
     if extras := _extension(header, _ARRAYS_MARK):
-        arrays = dict(np.load(io.BytesIO(extras.removesuffix(_END_MARK))))
+        with decoding():
+            arrays = dict(np.load(io.BytesIO(extras.removesuffix(_END_MARK))))
         arrays["kspace"] = values.reshape(*values.shape[:3], -1).transpose(2, 3, 0, 1)
         stored = {name: StoredArray.of(array) for name, array in arrays.items()}
         scan = fastmri_scan(stored, None, record)
@@ -87,6 +107,7 @@ def nifti_scan(path: Path, options: ReadOptions) -> Scan:
     return replace(bare_scan(StoredArray.of(values), "NIfTI", options, axes), geometry=geometry)
 
 
+@decoding()
 def _geometry(header: Any, slice_axis: int, frames: int) -> Geometry:
     zooms = [abs(float(zoom)) or 1.0 for zoom in header["pixdim"][1:5]]
     slice_spacing = zooms.pop(slice_axis)
@@ -104,9 +125,7 @@ def _geometry(header: Any, slice_axis: int, frames: int) -> Geometry:
     )
 
 
-def write_nifti_images(
-    path: Path, images: Stack, dtype: Any, geometry: Geometry, record: str
-) -> None:
+def _write_images(path: Path, images: Stack, dtype: Any, geometry: Geometry, record: str) -> None:
     """From (slice, row, column). They stream if the slices are the volume's last axis."""
     sizes = (*images.shape[1:], len(images) // geometry.frames)
     shape = [sizes[at] for at in geometry.volume_axes] + [geometry.frames] * (geometry.frames > 1)
@@ -117,7 +136,7 @@ def write_nifti_images(
     _write(path, _header(shape, dtype, geometry, record), planes)
 
 
-def write_nifti_scan(path: Path, scan: Scan, record: str) -> None:
+def _write_scan(path: Path, scan: Scan, record: str) -> None:
     """As (row, column, slice), with any coils on NIfTI's fifth axis."""
     arrays = fastmri_arrays(scan)
     kspace = arrays.pop("kspace")

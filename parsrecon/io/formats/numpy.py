@@ -2,45 +2,74 @@
 
 import functools
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError
+from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.arrays.raw import read_raw
 from parsrecon.io.arrays.stored import Arrays, StoredArray
+from parsrecon.io.atomic import replacing
+from parsrecon.io.faults import decoding
+from parsrecon.io.formats.driver import Driver, Planes
+from parsrecon.io.layouts.named import named_scan
 
 
-def npy_arrays(path: Path) -> Arrays:
-    with path.open("rb") as stream:
-        shape, dtype = _npy_header(stream)
-    if dtype.kind not in "biufc":
-        raise InputError("it holds objects or text, and no pickle is loaded; save a numeric array")
-    # A fresh mapping for each slice keeps the pages already read from piling up.
-    return {"array": StoredArray(shape, lambda index: np.array(np.load(path, "r")[index]))}
+class Npy(Driver):
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        return named_scan(self.read_arrays(files[0]), files[0], "NumPy", options)
+
+    def read_arrays(self, path: Path) -> Arrays:
+        with path.open("rb") as stream:
+            shape, is_fortran, dtype = _npy_header(stream)
+            start, order = stream.tell(), "F" if is_fortran else "C"
+        if dtype.kind not in "biufc":
+            raise InputError(
+                "it holds objects or text, and no pickle is loaded; save a numeric array"
+            )
+
+        read = functools.partial(read_raw, path.absolute(), dtype, shape, offset=start, order=order)
+        return {"array": StoredArray(shape, read)}
+
+    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+        dtype = np.dtype(planes.dtype)
+        header = {"descr": dtype.str, "fortran_order": False, "shape": planes.values.shape}
+        with replacing(path) as partial, partial.open("wb") as stream:
+            np.lib.format.write_array_header_1_0(stream, header)
+            for plane in planes.stack:
+                stream.write(plane.astype(dtype).tobytes())
+
+
+class Npz(Npy):
+    def read_arrays(self, path: Path) -> Arrays:
+        return npz_arrays(path)
 
 
 def npz_arrays(path: Path) -> Arrays:
     def load(name: str) -> np.ndarray:
-        with np.load(path) as archive:
+        with decoding(), np.load(path) as archive:
             return archive[name]
 
     arrays = {}
-    with zipfile.ZipFile(path) as archive:
+    with decoding(), zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as stream:
-                    shape, dtype = _npy_header(stream)
+                    shape, _, dtype = _npy_header(stream)
                 if dtype.kind in "biufc":
                     name = member.removesuffix(".npy")
                     arrays[name] = StoredArray.whole(shape, functools.partial(load, name))
     return arrays
 
 
-def _npy_header(stream: Any) -> tuple[tuple[int, ...], np.dtype]:
+@decoding()
+def _npy_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy = np.lib.format
     read = (
         npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     )
-    shape, _, dtype = read(stream)
-    return shape, dtype
+    return read(stream)

@@ -1,18 +1,43 @@
 """PNG and TIFF."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin
 
 from parsrecon.data.limits import check_bytes, check_scan_shape
+from parsrecon.data.scan import Scan
 from parsrecon.errors import NotAScanError
+from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.provenance import RECORD_NAME, Record, decode_record
+from parsrecon.io.faults import decoding
+from parsrecon.io.formats.driver import Driver, Planes
+from parsrecon.io.provenance import RECORD_NAME, Record, decode_record, refuse_other_kinds
 
 
-def load_picture(path: Path) -> np.ndarray:
+class Picture(Driver):
+    def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
+        refuse_other_kinds(self.read_record(files[0]))
+        scan = Scan.of_images(_load(files[0]))
+        return replace(scan, layout="picture", axes=("slice", "row", "column"))
+
+    def read_arrays(self, path: Path) -> Arrays:
+        return {"pages": StoredArray.of(_load(path))}
+
+    def read_record(self, path: Path) -> Record:
+        with decoding(), Image.open(path) as picture:
+            return decode_record(picture.info.get(RECORD_NAME))
+
+    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+        _write_png(path, np.abs(np.asarray(planes.stack)).astype(np.float32), record)
+
+
+@decoding()
+def _load(path: Path) -> np.ndarray:
     """(page, row, column), at the file's own bit depth."""
     # Decoding alone does not check a PNG's sums.
     with Image.open(path) as picture:
@@ -33,12 +58,7 @@ def _grey(page: Image.Image) -> np.ndarray:
     return colours.mean(-1)
 
 
-def picture_record(path: Path) -> Record:
-    with Image.open(path) as picture:
-        return decode_record(picture.info.get(RECORD_NAME))
-
-
-def write_png(path: Path, images: np.ndarray, record: str) -> None:
+def _write_png(path: Path, images: np.ndarray, record: str) -> None:
     """(slice, row, column) magnitudes side by side, in 8 bits with the peak as white."""
     count, rows, columns = images.shape
     across = math.ceil(math.sqrt(count))

@@ -9,8 +9,8 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack, from_the_middle
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange, frame_count
+from parsrecon.io.arrays.checks import guarded
 from parsrecon.io.arrays.stored import StoredArray
-from parsrecon.io.faults import guarded
 from parsrecon.operators.fourier import centre, ifft2c
 
 

@@ -12,7 +12,7 @@ from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import arrange, frame_count, magnitudes
 from parsrecon.io.arrays.stored import Arrays, StoredArray
-from parsrecon.io.formats.matlab import matlab5_arrays
+from parsrecon.io.formats import input_driver
 from parsrecon.io.layouts.bare import with_image_centred
 
 
@@ -82,6 +82,6 @@ def nyu_scan(arrays: Arrays, path: Path) -> Scan:
     companion = path.with_name(path.name.replace("rawdata", "espirit"))
     if companion == path or not companion.exists():
         return scan
-    extras = matlab5_arrays(companion)
+    extras = input_driver(companion).read_arrays(companion)
     maps: Stack = arrange(extras["sensitivities"], axes)
     return replace(scan, maps=maps).noting(f"coil maps from {companion.name}")

@@ -1,6 +1,7 @@
 """ISMRMRD raw data: a list of readouts, each with counters that say where it belongs."""
 
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from parsrecon.data.limits import check_bytes, check_scan_shape
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.faults import decoding
+from parsrecon.io.isolation.hdf5 import Hdf5File
 from parsrecon.io.layouts.ismrmrd_header import Encoding, parse_encoding
 
 _NOISE, _CALIBRATION_ONLY, _CALIBRATION_AND_IMAGE, _REVERSED = 19, 20, 21, 22
@@ -22,11 +25,11 @@ def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:
     return heads["flags"] & np.uint64(sum(1 << flag - 1 for flag in flags)) != 0
 
 
-def _samples(readout: Any) -> np.ndarray:
+def _samples(head: Any, data: np.ndarray) -> np.ndarray:
     """(coil, sample), without the samples that the scanner marks as discarded."""
-    head = readout["head"]
     count = int(head["number_of_samples"])
-    values = readout["data"].view(np.complex64).reshape(int(head["active_channels"]), count)
+    with decoding():
+        values = data.view(np.complex64).reshape(int(head["active_channels"]), count)
     values = values[:, int(head["discard_pre"]) : count - int(head["discard_post"])]
     return values[:, ::-1] if _flagged(head, _REVERSED) else values
 
@@ -35,9 +38,13 @@ class _Readouts:
     """Places readouts on a (readout, phase, partition) grid."""
 
     def __init__(
-        self, table: Any, heads: np.ndarray, encoding: Encoding, chosen: np.ndarray
+        self,
+        read: Callable[[np.ndarray], Iterator[np.ndarray]],
+        heads: np.ndarray,
+        encoding: Encoding,
+        chosen: np.ndarray,
     ) -> None:
-        self._table = table
+        self._read = read
         self.coils = int(heads["active_channels"][chosen].max())
         self.is_3d = bool(np.ptp(heads["idx"]["kspace_encode_step_2"][chosen]))
         # The ratio of the fields of view, not of the matrices, is the oversampling.
@@ -102,9 +109,9 @@ class _Readouts:
         )
         for first in range(0, len(indices), _BLOCK):
             block = indices[first : first + _BLOCK]
-            for at, readout in zip(block, self._table[block], strict=True):
+            for at, samples in zip(block, self._read(block), strict=True):
                 where = (slice(self.start[at], self.stop[at]), self.line[at], self.partition[at])
-                total[:, *where] += _samples(readout)
+                total[:, *where] += samples
                 hits[where] += 1
         total /= np.maximum(hits, 1)
         return total
@@ -129,11 +136,16 @@ class _Readouts:
         return Stack(shape, lambda index: hybrid(index // depth)[:, index % depth])
 
 
-def ismrmrd_scan(table: Any, xml: bytes) -> Scan:
+def ismrmrd_scan(file: Hdf5File, group: str) -> Scan:
+    name, xml = f"{group}/data", file.read_text(f"{group}/xml")
+    table = file.datasets[name]
     check_bytes(table.shape, table.dtype.itemsize)
-    heads = np.concatenate(
-        [table[at : at + _BLOCK]["head"].copy() for at in range(0, len(table), _BLOCK)]
-    )
+    blocks = np.split(np.arange(table.shape[0]), range(_BLOCK, table.shape[0], _BLOCK))
+    heads = np.concatenate([file.read_column(name, "head", rows) for rows in blocks])
+
+    def read(rows: np.ndarray) -> Iterator[np.ndarray]:
+        return map(_samples, heads[rows], file.read_column(name, "data", rows) if len(rows) else ())
+
     is_kspace = ~_flagged(heads, *_NOT_KSPACE)
     is_extra = _flagged(heads, _CALIBRATION_ONLY) & ~_flagged(heads, _CALIBRATION_AND_IMAGE)
     if not (is_kspace & ~is_extra).any():
@@ -144,7 +156,7 @@ def ismrmrd_scan(table: Any, xml: bytes) -> Scan:
     encoding = parse_encoding(xml, int(space))
     if heads["trajectory_dimensions"][is_image].any():
         raise InputError("its readouts have trajectories, and only Cartesian data is supported")
-    readouts = _Readouts(table, heads, encoding, is_kspace)
+    readouts = _Readouts(read, heads, encoding, is_kspace)
 
     slice_of = heads["idx"]["slice"]
     numbers, firsts = np.unique(slice_of[is_image], return_index=True)
@@ -165,7 +177,7 @@ def ismrmrd_scan(table: Any, xml: bytes) -> Scan:
             for frame, part in groups
         ]
         calibration = readouts.stack([np.flatnonzero(is_kspace & chosen) for chosen in own])
-    noise = [_samples(table[at]) for at in np.flatnonzero(_flagged(heads, _NOISE))[:_BLOCK]]
+    noise = list(read(np.flatnonzero(_flagged(heads, _NOISE))[:_BLOCK]))
     noise = [samples for samples in noise if len(samples) == readouts.coils]
 
     sizes = [

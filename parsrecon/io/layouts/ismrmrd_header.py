@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from parsrecon.errors import InputError
+from parsrecon.io.faults import decoding
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Encoding:
         return x, y, z
 
 
+@decoding()
 def parse_encoding(xml: bytes, index: int = 0) -> Encoding:
     # `{*}` matches local names, since some writers use a prefix and some no namespace.
     block = ElementTree.fromstring(xml).findall("{*}encoding")[index]
