@@ -166,11 +166,23 @@ def _write_csv(path: Path, rows: list[Row]) -> None:
         table.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
 
 
+def _anticipated(context: click.Context, _: object, inputs: tuple[str, ...]) -> tuple[str, ...]:
+    if inputs and not context.resilient_parsing:
+        from parsrecon.io.discovery import anticipate
+
+        anticipate(Path(inputs[0]))
+    return inputs
+
+
 batch_options = option_group(
     "batch",
     Batch,
     click.argument(
-        "inputs", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False)
+        "inputs",
+        nargs=-1,
+        required=True,
+        type=click.Path(allow_dash=True, readable=False),
+        callback=_anticipated,
     ),
     click.option(
         "-0", "--null", is_flag=True, help="Names on stdin end in NUL, as from find -print0."
