@@ -2,14 +2,17 @@ from .api import attack as attack
 from .api import audit as audit
 from .api import reconstruct as reconstruct
 from .api import replay as replay
+from .api import score_files as score_files
 from .api import solve as solve
 from .api import train as train
 from .certify.certificate import Certificate as Certificate
+from .data.measurement import calibrate as calibrate
 from .data.metrics import score as score
 from .data.preparation import compress as compress
 from .data.scan import Scan as Scan
 from .errors import ParsreconError as ParsreconError
 from .io.maps import with_maps as with_maps
+from .io.maps import write_maps as write_maps
 from .io.reader import read_mask as read_mask
 from .io.reader import read_scan as read_scan
 from .io.writer import write_images as write_images
@@ -36,6 +39,6 @@ from .simulation.masks import MaskSettings as MaskSettings
 from .simulation.masks import make_mask as make_mask
 from .simulation.undersampling import undersample as undersample
 from .training.defences import Defences as Defences
-from .training.examples import Sampling as Sampling
+from .training.sampling import Sampling as Sampling
 
 __version__: str

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.data.metrics import Scores, score_scans
 from parsrecon.data.scan import Scan
 from parsrecon.errors import SettingError
 from parsrecon.io.discovery import find_sources
+from parsrecon.io.pairing import References
+from parsrecon.io.reader import read_scan
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.iterative import Iterative
 from parsrecon.methods.registry import load_method
 from parsrecon.methods.runner import Runner
 from parsrecon.names import DEFAULT_METHOD
-from parsrecon.networks.architecture import Architecture, Model
-from parsrecon.networks.ridge import Ridge
 from parsrecon.operators.matrix import SystemMatrix
 from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
 from parsrecon.robustness.audit import Audit, audit_searches, run_audit
@@ -23,6 +24,7 @@ from parsrecon.simulation.undersampling import undersample
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.loop import TrainResult, fit
 from parsrecon.training.settings import TrainSettings
+from parsrecon.training.start import Start, starting_point
 
 Method = str | Path | Reconstructor
 Paths = str | Path | Sequence[str | Path]
@@ -39,7 +41,12 @@ def _undersampled(scan: Scan, seed: int) -> Scan:
 def reconstruct(
     scan: Scan, method: Method = DEFAULT_METHOD, *, keep_complex: bool = False, device: str = "auto"
 ) -> np.ndarray:
-    """The (slice, row, column) images: cropped magnitudes, or complex and uncropped."""
+    """The (slice, row, column) images: cropped magnitudes, or complex and uncropped.
+
+    >>> scan = Scan.of_kspace(np.ones((2, 32, 24)), mask=np.arange(24) % 3)
+    >>> reconstruct(scan).shape
+    (2, 32, 24)
+    """
     return Runner(_method(method), device).images(scan, keep_complex)
 
 
@@ -49,6 +56,9 @@ def solve(
     """The x with matrix @ x ≈ data, by any method that needs no training.
 
     `matrix` is dense, sparse, or a SciPy `LinearOperator`. `shape` makes x an image.
+
+    >>> solve(2 * np.eye(3), [2, 4, 6], "landweber").round(3)
+    array([1., 2., 3.])
     """
     solver = _method(method)
     if not isinstance(solver, Iterative):
@@ -68,14 +78,23 @@ def attack(
     """What each search finds on each of `slices`: by default, within 1% on the middle one.
 
     A fully sampled scan is first undersampled with random columns at 4×.
+
+    >>> from parsrecon import BudgetSearch
+    >>> (found,) = attack(Scan.of_images(np.eye(16)[None]), "zero-filled", BudgetSearch(steps=1))
+    >>> round(found.gain, 3), found.perturbation.shape, found.attacked.shape
+    (1.0, (1, 16, 16), (16, 16))
     """
     attacker = Attacker(_method(method), searches, objective, seed, device)
     return attacker.run(_undersampled(scan, seed), slices)
 
 
 def replay(scan: Scan, found: Finding, method: Method, *, seed: int = 0) -> Finding:
-    """What `found`'s perturbation does to another method. That is no attack on that method."""
-    return Attacker(_method(method), seed=seed).replay(_undersampled(scan, seed), found)
+    """What `found`'s perturbation does to another method. That is no attack on that method.
+
+    A fully sampled scan gets the mask that the perturbation was found under.
+    """
+    scan = scan if scan.is_undersampled else undersample(scan, found.measured.sampled)
+    return Attacker(_method(method), seed=seed).replay(scan, found)
 
 
 def audit(
@@ -91,24 +110,47 @@ def audit(
     return run_audit(attacker, _undersampled(scan, seed), scan, slices)
 
 
+def score_files(
+    images: str | Path, reference: str | Path, *, fit_scale: bool = False
+) -> dict[Path, Scores]:
+    """The scores of a file, or of each in a folder, against its namesake in `reference`.
+
+    >>> from parsrecon import write_images
+    >>> write_images("truth/a.h5", np.full((1, 8, 8), 10.0))
+    >>> write_images("images/a.nii", np.full((1, 8, 8), 9.0))
+    >>> [round(scores.psnr) for scores in score_files("images", "truth").values()]
+    [20]
+    """
+    references = References(reference)
+    return {
+        source.path: score_scans(
+            read_scan(source.files), read_scan(references.of(source).files), fit_scale
+        )
+        for source in find_sources([images])
+    }
+
+
 def train(
     data: Paths | None,
     output: str | Path,
-    start: Architecture | Model | None = None,
+    start: Start = None,
     *,
+    parseval: bool = False,
+    max_gain: float | None = None,
     val: Paths | None = None,
     resume: bool = False,
     **settings: Any,
 ) -> TrainResult:
     """Train on files and folders, or on phantoms, and keep the best model in `output`.
 
-    `start` is an architecture, by default the certified ridge cascade, or a model to fine-tune.
-    `settings` are the fields of `TrainSettings`.
+    `start` is an architecture, by default the ridge cascade. Or it is a model to fine-tune: a
+    `Model`, its file, or `parseval` for the bundled one. `parseval` and `max_gain` are as the
+    command's options, and `settings` are the fields of `TrainSettings`.
     """
+    start = starting_point(start, parseval, max_gain)
     sources, held_out = (
         None if paths is None else find_sources([paths] if isinstance(paths, str | Path) else paths)
         for paths in (data, val)
     )
     training, validation, _ = training_sets(sources, held_out)
-    start = start or Ridge(parseval=True)
     return fit(start, training, validation, Path(output), TrainSettings(**settings), resume)

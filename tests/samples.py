@@ -1,9 +1,13 @@
 """Small scans, and references that share no code with the package."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.simulation.synthetic import coil_maps, phantom, smooth_phase
+
+shapes = st.tuples(st.integers(2, 13), st.integers(2, 13))
+seeds = st.integers(0, 2**31).map(np.random.default_rng)
 
 
 def dft_matrix(size):
@@ -32,14 +36,17 @@ def coil_images(slices=2, coils=3, shape=(48, 40), seed=0):
     return heads(slices, shape, seed)[:, None] * maps
 
 
+def random_maps(rng, sets, coils, shape):
+    """For a batch of one. Their sets are not orthogonal, and their norm is 1 at most pixels."""
+    maps = random_complex(rng, sets, coils, *shape)
+    return (maps * rng.choice([0, 0.6, 1, 1], shape) / np.linalg.norm(maps, 2, (0, 1)))[None]
+
+
 def random_problem(rng, shape, coils=1, rate=0.4):
     """K-space and its acquisition, in float64, for a batch of one."""
     mask = (rng.random((1, 1, *shape)) < rate).astype(float)
     mask[..., shape[0] // 2, shape[1] // 2] = 1
-    maps = None
-    if coils > 1:
-        maps = random_complex(rng, 1, coils, *shape)
-        maps *= rng.choice([0, 0.6, 1, 1], shape) / np.linalg.norm(maps, axis=1)
+    maps = random_maps(rng, 1, coils, shape) if coils > 1 else None
     return random_complex(rng, 1, coils, *shape) * mask, Acquisition(mask, maps)
 
 

@@ -46,6 +46,22 @@ def squared_modulus(values: Array) -> Array:
     return ops.real(values) ** 2 + ops.imag(values) ** 2
 
 
+def root_sum_of_squares(coil_images: Array) -> Array:
+    """The magnitude over the third axis from the end, at any intensity scale."""
+    ops = ops_for(coil_images)
+    if coil_images.shape[-3] == 1:
+        return ops.abs(coil_images[..., 0, :, :])
+    unit = ops.stop_gradient(ops.maximum(ops.max(ops.abs(coil_images)), 1e-30))
+    squares = ops.sum(squared_modulus(times(coil_images, 1 / unit)), -3)
+    # The floor keeps the gradient finite where every coil is zero.
+    return unit * ops.sqrt(ops.maximum(squares, 1e-30)) * ops.real_like(squares > 0, squares)
+
+
+def conjugate_transpose(matrix: Array) -> Array:
+    ops = ops_for(matrix)
+    return ops.conj(ops.transpose(matrix))
+
+
 def peak(values: Array) -> Array:
     """The largest modulus in each item of a batch, or 1 where all is zero. Axes are kept."""
     ops = ops_for(values)

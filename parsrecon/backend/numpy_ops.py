@@ -1,5 +1,6 @@
 """The array primitives on NumPy. Their docstrings hold for `tensorflow_ops` too."""
 
+import builtins
 import functools
 import math
 from collections.abc import Callable
@@ -11,10 +12,12 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from parsrecon.backend.threads import in_parallel
 
 abs = np.abs
+clamp = np.clip
 concat = np.concatenate
 conj = np.conj
 exp = np.exp
 imag = np.imag
+inverse = np.linalg.inv
 log = np.log
 max = np.max
 maximum = np.maximum
@@ -29,6 +32,7 @@ sum = np.sum
 tanh = np.tanh
 transpose = np.transpose
 where = np.where
+zeros = np.zeros
 
 # Patches are gathered in tiles of about this many bytes, so that they stay in the cache.
 _TILE_BYTES = 1 << 20
@@ -67,6 +71,24 @@ def stop_gradient(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def complex_like(values: Any, like: np.ndarray) -> np.ndarray:
+    """`values` as a complex array in the precision of `like`."""
+    return np.asarray(values, np.result_type(like, np.complex64))
+
+
+def double_precision(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.complex128)
+
+
+def fft(array: np.ndarray, axis: int) -> np.ndarray:
+    """The orthonormal, uncentred FFT of one of the last two axes."""
+    return np.fft.fft(array, axis=axis, norm="ortho")
+
+
+def ifft(array: np.ndarray, axis: int) -> np.ndarray:
+    return np.fft.ifft(array, axis=axis, norm="ortho")
+
+
 def fft2(array: np.ndarray) -> np.ndarray:
     """The orthonormal, uncentred FFT of the last two axes."""
     return _each_plane(np.fft.fftn, array)
@@ -89,6 +111,33 @@ def _each_plane(transform: Callable[..., Any], array: np.ndarray) -> np.ndarray:
 def _for_each(work: Callable[[int], Any], count: int, size: int) -> None:
     """On this thread's share of the cores, if work on `size` numbers is worth new threads."""
     list(in_parallel(work, count, None if size > _WORTH_THREADS else 1))
+
+
+def in_strips(function: Callable[..., Any], arrays: Any, axis: int | None) -> Any:
+    """`function(part, *arrays)`, a tuple of arrays, if it treats each index of `axis` alone.
+
+    It is run on strips that fit the cache; `part(array)` cuts that strip from any other array.
+    With no axis, it is run on the whole.
+    """
+    size = builtins.max(array.nbytes for array in arrays)
+    if axis is None or size < 2 * _TILE_BYTES:
+        return function(lambda array: array, *arrays)
+    length, after = arrays[0].shape[axis], (slice(None),) * (-1 - axis)
+    width = 1 + length * _TILE_BYTES // (2 * size)
+    results: list[np.ndarray] = []
+
+    def run(tile: int) -> None:
+        strip: Any = (..., slice(tile * width, (tile + 1) * width), *after)
+        parts = function(lambda array: array[strip], *(array[strip] for array in arrays))
+        if not results:
+            whole = arrays[0].shape[-2:]
+            results.extend(np.empty(part.shape[:-2] + whole, part.dtype) for part in parts)
+        for result, part in zip(results, parts, strict=True):
+            result[strip] = part
+
+    run(0)
+    _for_each(lambda tile: run(tile + 1), math.ceil(length / width) - 1, size)
+    return tuple(results)
 
 
 def iterate(
@@ -156,23 +205,23 @@ def filter_bank(
 ) -> np.ndarray:
     """Filter circularly, change the responses, and add up the `synthesis` filters that they weigh.
 
-    `images` is (batch, channel, row, column), and both banks are (batch, filter, tap), for square
-    kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel and
+    `images` is (batch, channel, row, column), and both banks are (batch, channel, filter, tap), for
+    square kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel and
     filter alone.
     """
-    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
+    (_, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
     margin = size - 1
     padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "wrap")
-    spread = synthesis.reshape(batch, -1, size, size)[:, :, ::-1].transpose(0, 3, 2, 1)
-    spread = spread.reshape(batch, 1, 1, size, -1)
+    spread = synthesis.reshape(*synthesis.shape[:3], size, size)[..., ::-1, :].swapaxes(2, 4)
+    spread = spread.reshape(*synthesis.shape[:2], 1, size, -1)
     result = np.empty_like(images)
-    height = size + _TILE_BYTES // (channels * analysis.shape[1] * columns * images.itemsize)
+    height = size + _TILE_BYTES // (channels * analysis.shape[2] * columns * images.itemsize)
 
     def run(tile: int) -> None:
         top, bottom = tile * height, (tile + 1) * height
         part = padded[:, :, top : bottom + 2 * margin]
         shifted = np.stack([part[..., at : at + columns + margin] for at in range(size)], 3)
-        responses = respond(analysis[:, None, None] @ _with_next_rows(shifted, size))
+        responses = respond(analysis[:, :, None] @ _with_next_rows(shifted, size))
         sums = spread @ _with_next_rows(responses, size)
         result[:, :, top:bottom] = functools.reduce(
             np.add, (sums[:, :, :, at, margin - at :][..., :columns] for at in range(size))

@@ -4,17 +4,21 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from parsrecon.backend.arrays import Array
 from parsrecon.backend.runtime import tensorflow
 
 tf = tensorflow()
 
 abs = tf.abs
+clamp = tf.clip_by_value
 complex = tf.complex
 concat = tf.concat
 conj = tf.math.conj
 exp = tf.exp
 imag = tf.math.imag
+inverse = tf.linalg.inv
 log = tf.math.log
 max = tf.reduce_max
 maximum = tf.maximum
@@ -32,6 +36,7 @@ tanh = tf.tanh
 transpose = tf.transpose
 unstack = tf.unstack
 where = tf.where
+zeros = tf.zeros
 
 
 def real_like(values: Any, like: Array) -> Array:
@@ -40,10 +45,36 @@ def real_like(values: Any, like: Array) -> Array:
 
 
 def times(values: Array, factor: Any) -> Array:
+    if not tf.is_tensor(factor):
+        # One operation in place of five, each of which costs time to trace and to compile.
+        return values * tf.constant(np.asarray(factor, values.dtype.as_numpy_dtype))
     factor = real_like(factor, values)
     if not values.dtype.is_complex:
         return values * factor
     return tf.complex(real(values) * factor, imag(values) * factor)
+
+
+def complex_like(values: Any, like: Array) -> Array:
+    dtype = tf.complex128 if like.dtype.real_dtype == tf.float64 else tf.complex64
+    return tf.cast(values, dtype) if tf.is_tensor(values) else tf.constant(values, dtype)
+
+
+def double_precision(values: Array) -> Array:
+    return tf.cast(values, tf.complex128)
+
+
+def fft(array: Array, axis: int) -> Array:
+    return times(_along(tf.signal.fft, array, axis), 1 / math.sqrt(array.shape[axis]))
+
+
+def ifft(array: Array, axis: int) -> Array:
+    return times(_along(tf.signal.ifft, array, axis), math.sqrt(array.shape[axis]))
+
+
+def _along(transform: Callable[[Array], Array], array: Array, axis: int) -> Array:
+    if axis == -1:
+        return transform(array)
+    return tf.linalg.matrix_transpose(transform(tf.linalg.matrix_transpose(array)))
 
 
 def fft2(array: Array) -> Array:
@@ -52,6 +83,10 @@ def fft2(array: Array) -> Array:
 
 def ifft2(array: Array) -> Array:
     return times(tf.signal.ifft2d(array), math.sqrt(math.prod(array.shape[-2:])))
+
+
+def in_strips(function: Callable[..., Any], arrays: Any, axis: int | None) -> Any:
+    return function(lambda array: array, *arrays)
 
 
 def iterate(
@@ -181,32 +216,25 @@ def filter_bank(
     images: Array, analysis: Array, respond: Callable[[Array], Array], synthesis: Array
 ) -> Array:
     (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
-    taps = [(row, column) for row in range(size) for column in range(size)]
-
     margin = size - 1
 
     def gather(array: Array) -> Array:
         array = tf.concat([array, array[..., :margin, :]], -2)
         array = tf.concat([array, array[..., :margin]], -1)
-        return tf.stack([array[..., i : i + rows, j : j + columns] for i, j in taps], 2)
+        array = tf.stack([array[..., at : at + columns] for at in range(size)], 2)
+        return tf.stack([array[..., at : at + rows, :] for at in range(size)], 2)
 
-    def widen(array: Array, vertical: tuple[int, int], horizontal: tuple[int, int]) -> Array:
-        return tf.pad(array, [(0, 0), (0, 0), vertical, horizontal])
+    def spread(array: Array, axis: int) -> Array:
+        """Add up the third axis, each part shifted by its index along `axis`."""
+        return tf.add_n([tf.roll(part, at, axis) for at, part in enumerate(unstack(array, axis=2))])
 
     def scatter(patches: Array) -> Array:
-        total = tf.add_n(
-            [
-                widen(patches[:, :, tap], (i, margin - i), (j, margin - j))
-                for tap, (i, j) in enumerate(taps)
-            ]
-        )
-        total = total[..., :rows, :] + widen(total[..., rows:, :], (0, rows - margin), (0, 0))
-        return total[..., :columns] + widen(total[..., columns:], (0, 0), (0, columns - margin))
+        return spread(spread(patches, -2), -1)
 
     # Each is the other's adjoint, which is cheaper than the gradient of its many slices.
     patches = tf.custom_gradient(lambda array: (gather(array), scatter))(images)
-    responses = analysis[:, None] @ tf.reshape(patches, (batch, channels, len(taps), -1))
-    changed = tf.transpose(synthesis, (0, 2, 1))[:, None] @ respond(responses)
+    responses = analysis @ tf.reshape(patches, (batch, channels, size * size, -1))
+    changed = tf.transpose(synthesis, (0, 1, 3, 2)) @ respond(responses)
     changed = tf.reshape(changed, patches.shape)
     return tf.custom_gradient(lambda array: (scatter(array), gather))(changed)
 

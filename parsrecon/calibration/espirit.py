@@ -1,104 +1,174 @@
-"""Coil maps from the fully sampled centre of k-space, by ESPIRiT (Uecker et al., 2014)."""
+"""Coil maps from the calibration block, by a soft form of ESPIRiT (Uecker et al., 2014).
+
+ESPIRiT decides which singular values count, where the object ends and how many sets of maps there
+are, and each decision makes the image jump. Here each is a smooth weight. No eigenvector is ever
+computed, so the maps are continuous in the data, and have a gradient.
+"""
+
+import functools
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from parsrecon.backend.arrays import (
+    Array,
+    conjugate_transpose,
+    norm,
+    ops_for,
+    squared_modulus,
+    times,
+)
 from parsrecon.errors import InputError
+from parsrecon.operators.sensitivities import SHORTEST_SIDE, Block, Sensitivities
 
-_CALIBRATION_AREA = 24 * 24
-_LONGEST_SIDE = 48
-_SHORTEST_SIDE = 6
 _KERNEL_SIDE = 6
-_SIGNAL_THRESHOLD = 1e-3
-"""Eigenvalues of the calibration matrix's Gram matrix below this share of the largest are noise."""
-_SUPPORT_THRESHOLD = 0.8
+_SIGNAL_THRESHOLD = 2.5e-4
+"""An eigenvalue of the patches' Gram matrix counts half at this share of the matrix's norm."""
 _COARSE_SIDE = 48
 """Maps are smooth, so they are solved on a grid of this side and interpolated."""
+_FIRST_RISE, _SECOND_RISE = (0.58, 0.88), (0.67, 0.93)
+"""Each set's weight rises from 0 to 1 as its eigenvalue goes through this range."""
+_DARK = 0.03
+"""Where the image is below this share of its typical size, its phase is not followed."""
+_FLOOR = 1e-3
 
 
-def calibration_region(mask: np.ndarray) -> tuple[slice, slice]:
-    """A fully sampled box about the centre: as square as it can be, and no larger than needed."""
-    low = [size // 2 for size in mask.shape]
-    high = [at + 1 for at in low]
-    growing = bool(mask[low[0], low[1]])
-    while growing and (high[0] - low[0]) * (high[1] - low[1]) < _CALIBRATION_AREA:
-        growing = False
-        for edge, step in ((low, -1), (high, 1)):
-            for axis in (0, 1):
-                edge[axis] += step
-                fits = low[axis] >= 0 and high[axis] <= min(
-                    mask.shape[axis], low[axis] + _LONGEST_SIDE
-                )
-                if fits and mask[low[0] : high[0], low[1] : high[1]].all():
-                    growing = True
-                else:
-                    edge[axis] -= step
-    return slice(low[0], high[0]), slice(low[1], high[1])
-
-
-def espirit_maps(kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """One set of maps for (coil, row, column) k-space: of norm 1 on the object, 0 around it."""
-    block = kspace[:, *calibration_region(mask)].astype(np.complex128)
-    if min(block.shape[1:]) < _SHORTEST_SIDE:
+def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
+    """Two sets of maps for (1, coil, row, column) k-space. The first carries the image's phase."""
+    if not block.is_usable:
         raise InputError(
-            f"it has {len(kspace)} coils, but no coil maps and no calibration region of "
-            f"{_SHORTEST_SIDE}x{_SHORTEST_SIDE} or more; give --maps, or use -m zero-filled"
+            f"it has {kspace.shape[1]} coils, but no coil maps and no calibration region of "
+            f"{SHORTEST_SIDE}x{SHORTEST_SIDE} or more; give --maps, or use -m zero-filled"
         )
-    if not block.any():
-        return np.zeros_like(kspace)
-    coarse = [min(_COARSE_SIDE, size) for size in mask.shape]
-    values, vectors = np.linalg.eigh(_image_space_operator(block, coarse))
-    maps, strength = (
-        np.moveaxis(vectors[..., -1], -1, 0).astype(np.complex64),
-        values[None, ..., -1],
-    )
-    for axis in (1, 2):
-        maps, strength = (_interpolate(part, axis, kspace.shape[axis]) for part in (maps, strength))
-
-    # An eigenvector's phase is arbitrary: tie it to the strongest virtual coil.
-    strongest = np.linalg.svd(block.reshape(len(block), -1), full_matrices=False)[0][:, 0]
-    phase = np.angle(np.tensordot(strongest.conj().astype(np.complex64), maps, 1))
-    return normalise_maps(maps * (np.exp(-1j * phase) * (strength[0] > _SUPPORT_THRESHOLD)))
+    grid = tuple(kspace.shape[-2:])
+    maps = interpolate_maps(coarse_fields(block.of(kspace), block, grid), grid, kspace)
+    return Sensitivities(maps[None], block, has_phase=True)
 
 
-def normalise_maps(maps: np.ndarray) -> np.ndarray:
-    """Make Σ|S|² just under 1 wherever any coil sees anything, as the certificate needs."""
-    size = np.sqrt(np.sum(np.abs(maps).astype(np.float64) ** 2, 0))
-    factor = np.divide(1 - 2e-7, size, out=np.zeros_like(size), where=size > 1e-30)
-    return (maps * factor.astype(np.float32)).astype(np.complex64, copy=False)
+def coarse_fields(samples: Array, block: Block, grid: tuple[int, ...]) -> Array:
+    """(field, row, column) on a coarse grid: two vectors of coils, then their weights."""
+    ops, coils = ops_for(samples), samples.shape[1]
+    # In float32, the inverse below would add rounding that passes for gain.
+    samples = ops.double_precision(samples)
+    samples = times(samples, 1 / (norm(samples) + 1e-200))[0]
+    coarse = [min(_COARSE_SIDE, size) for size in grid]
+    kernel = [min(_KERNEL_SIDE, side // 2) for side in block.shape]
+    matrices = _at_each_pixel(_signal_projection(samples, kernel), kernel, coarse)
+    # Powers of these matrices keep their largest eigenvalues, and lose the others.
+    second_power = matrices @ matrices
+    fourth = second_power @ second_power
+    eighth = fourth @ fourth
 
-
-def _image_space_operator(block: np.ndarray, grid: list[int]) -> np.ndarray:
-    """The projection on the signal's patches, as a (coil, coil) matrix at each point of `grid`."""
-    coils, (height, width) = len(block), (min(_KERNEL_SIDE, size // 2) for size in block.shape[1:])
-    patches = np.moveaxis(sliding_window_view(block, (height, width), (1, 2)), 0, 2)
-    patches = patches.reshape(-1, coils * height * width)
-    _, singular, kernels = np.linalg.svd(patches / np.abs(patches).max(), full_matrices=False)
-    kernels = kernels[singular**2 > _SIGNAL_THRESHOLD * singular[0] ** 2]
-    projection = (kernels.T @ kernels.conj()).reshape(coils, height, width, coils, height, width)
-
-    by_lag = np.zeros((2 * height - 1, 2 * width - 1, coils, coils), complex)
-    for row, column in np.ndindex(height, width):
-        part = projection[..., row, column].transpose(1, 2, 0, 3)
-        by_lag[height - 1 - row :, width - 1 - column :][:height, :width] += part
     down, across = (
-        np.exp(
-            2j * np.pi * np.outer((np.arange(size) - size // 2) / size, np.arange(1 - side, side))
-        )
-        for size, side in zip(grid, (height, width), strict=True)
+        ops.complex_like(_windowed_waves(first - size // 2, side, points), samples)
+        for first, size, side, points in zip(block[::2], grid, block.shape, coarse, strict=True)
     )
-    return np.einsum("ra,cb,abij->rcij", down, across, by_lag, optimize=True) / (height * width)
+    image = ops.transpose(down @ samples @ ops.transpose(across), (1, 2, 0))
+    first, second = ops.unstack(ops.complex_like(_fixed_vectors(coils), samples), axis=0)
+    # Any vector with a part along a set's direction gives that direction, and fixes its phase.
+    vectors = eighth @ ops.stack([image + _DARK * first, 0 * image + second], -1)
+    # With a = λ₁⁸ and b = λ₂⁸, these traces are about a + b and a² + b².
+    total, squares = (ops.sum(squared_modulus(power), (2, 3)) + 1e-30 for power in (fourth, eighth))
+    largest = ops.sqrt(squares)
+    next_largest = ops.maximum(total**2 - squares, 1e-60) / (2 * largest)
+    weights = ops.stack(
+        [_rise(largest ** (1 / 8), *_FIRST_RISE), _rise(next_largest ** (1 / 8), *_SECOND_RISE)]
+    )
+    vectors = times(vectors, 1 / (largest[..., None, None] + 1e-3))
+    fields = ops.reshape(ops.transpose(vectors, (3, 2, 0, 1)), (2 * coils, *coarse))
+    return ops.concat([fields, ops.complex(weights, 0 * weights)], 0)
 
 
-def _interpolate(vectors: np.ndarray, axis: int, size: int) -> np.ndarray:
-    """Linearly and periodically, with each pair of neighbours first turned to the same phase."""
-    following = np.roll(vectors, -1, axis)
-    if np.iscomplexobj(vectors):
-        following = following * np.exp(1j * np.angle(np.sum(vectors * following.conj(), 0)))
-    count = vectors.shape[axis]
-    place = (np.arange(size) - size // 2) * count / size + count // 2
-    below = np.floor(place).astype(int)
-    share = (place - below).astype(np.float32).reshape((-1, 1) if axis == 1 else -1)
-    return vectors.take(below, axis, mode="wrap") + share * (following - vectors).take(
-        below, axis, mode="wrap"
+def interpolate_maps(
+    fields: Array, grid: tuple[int, ...], like: Array, rows: slice = slice(None)
+) -> Array:
+    """(2, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
+    ops, coils = ops_for(fields), fields.shape[0] // 2 - 1
+    down = ops.complex_like(_cubic_weights(fields.shape[1], grid[0])[rows], like)
+    across = ops.complex_like(_cubic_weights(fields.shape[2], grid[1]).T, like)
+    fine = down @ (ops.complex_like(fields, like) @ across)
+
+    def orthonormalise(_: object, fine: Array) -> tuple[Array]:
+        first, second = fine[:coils], fine[coils:-2]
+        weights = ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 5e-7)
+        first = times(first, ops.rsqrt(ops.sum(squared_modulus(first), 0) + (_FLOOR * _DARK) ** 2))
+        overlap = ops.sum(ops.conj(first) * second, 0)
+        second = second - first * overlap
+        # Where the first set is short of norm 1, the last term keeps the pair's norm below 1.
+        short = ops.maximum(1 - ops.sum(squared_modulus(first), 0), 0.0)
+        squares = ops.sum(squared_modulus(second), 0) + short * squared_modulus(overlap)
+        second_weight = weights[1] * ops.rsqrt(squares + 1e-4 / coils)
+        return (ops.stack([times(first, weights[0]), times(second, second_weight)]),)
+
+    return ops.in_strips(orthonormalise, [fine], -2)[0]
+
+
+def _rise(values: Array, low: float, high: float) -> Array:
+    """0 below `low`, 1 above `high`, and smooth between."""
+    share = ops_for(values).clamp((values - low) / (high - low), 0.0, 1.0)
+    return share * share * (3 - 2 * share)
+
+
+def _signal_projection(samples: Array, kernel: list[int]) -> Array:
+    """N² / (N² + t²), for the Gram matrix N of the block's patches: a soft projection."""
+    ops, (_, rows, columns) = ops_for(samples), samples.shape
+    shifts = [
+        samples[:, top : top + rows - kernel[0] + 1, left : left + columns - kernel[1] + 1]
+        for top, left in np.ndindex(*kernel)
+    ]
+    patches = ops.reshape(ops.stack(shifts), (len(shifts) * samples.shape[0], -1))
+    others = conjugate_transpose(patches)
+    # Both products have the same eigenvalues, so the smaller one serves.
+    is_wide = patches.shape[0] <= patches.shape[1]
+    gram = patches @ others if is_wide else others @ patches
+    size = ops.sqrt(ops.sum(squared_modulus(gram)) + 1e-30)
+    # The Hermitian part of this inverse is N / (N² + t²).
+    inverse = ops.inverse(
+        gram - times(ops.complex_like(1j * np.eye(gram.shape[0]), gram), _SIGNAL_THRESHOLD * size)
     )
+    weighted = times(inverse + conjugate_transpose(inverse), 0.5)
+    return gram @ weighted if is_wide else patches @ weighted @ others
+
+
+def _at_each_pixel(projection: Array, kernel: list[int], coarse: list[int]) -> Array:
+    """The projection's action on images: (row, column, coil, coil), with eigenvalues of 0 to 1."""
+    ops, (height, width) = ops_for(projection), kernel
+    coils = projection.shape[0] // (height * width)
+    blocks = ops.reshape(projection, (height, width, coils, height, width, coils))
+    blocks = ops.reshape(ops.transpose(blocks, (0, 3, 1, 4, 2, 5)), (height**2, width**2, -1))
+    (sum_down, down), (sum_across, across) = (
+        [ops.complex_like(part, projection) for part in _lag_waves(side, points)]
+        for side, points in zip(kernel, coarse, strict=True)
+    )
+    by_lag = sum_down @ ops.reshape(blocks, (height**2, -1))
+    by_lag = across @ (sum_across @ ops.reshape(by_lag, (2 * height - 1, width**2, -1)))
+    return ops.reshape(down @ ops.reshape(by_lag, (2 * height - 1, -1)), (*coarse, coils, coils))
+
+
+def _places(points: int) -> np.ndarray:
+    return (np.arange(points) - points // 2) / points
+
+
+def _lag_waves(side: int, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Matrices from pairs of taps to their lags, and from lags to the coarse grid."""
+    lags = np.arange(1 - side, side)
+    pairs = np.subtract.outer(np.arange(side), np.arange(side)).ravel()
+    return (lags[:, None] == pairs) / side, np.exp(2j * np.pi * np.outer(_places(points), lags))
+
+
+def _windowed_waves(first: int, side: int, points: int) -> np.ndarray:
+    """From `side` samples that start at frequency `first` to a blurred image on the coarse grid."""
+    window = np.hanning(side + 2)[1:-1]
+    return window * np.exp(2j * np.pi * np.outer(_places(points), first + np.arange(side)))
+
+
+def _fixed_vectors(coils: int) -> np.ndarray:
+    """Two unit vectors with an equal part of every coil, and phases that follow no pattern."""
+    return np.exp(1j * np.outer([1.0, 2.6], np.arange(coils) ** 2)) / np.sqrt(coils)
+
+
+@functools.lru_cache(16)
+def _cubic_weights(points: int, size: int) -> np.ndarray:
+    """(size, points): periodic Catmull-Rom interpolation."""
+    gaps = np.abs((np.subtract.outer(_places(size), _places(points)) + 0.5) % 1 - 0.5) * points
+    near, far = (1.5 * gaps - 2.5) * gaps**2 + 1, ((2.5 - 0.5 * gaps) * gaps - 4) * gaps + 2
+    return np.select([gaps < 1, gaps < 2], [near, far])

@@ -8,10 +8,16 @@ from typing import Literal
 import numpy as np
 
 from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.base import Operator
 from parsrecon.operators.fourier import fft2c
 
 Scaling = Literal["none", "norm", "peak"]
-"""Where a method takes its intensity scale from: nowhere, ‖y‖₂, or the zero-filled peak."""
+"""Where an intensity scale comes from: nowhere, ‖y‖₂, or the zero-filled peak."""
+_FIXED_SCALES = {
+    "none": [],
+    "norm": ["the data's norm is the same"],
+    "peak": ["the zero-filled image's peak is the same"],
+}
 
 
 def cascade_bound(stages: Iterable[tuple[float, float]]) -> float:
@@ -27,8 +33,9 @@ class Certificate:
     """What is proved of a method. Nothing in it is measured or estimated."""
 
     gain_bound: float
-    """Holds for any two k-spaces, with the mask, the coil maps and the intensity scale fixed."""
+    """Holds for any two k-spaces that meet the `assumptions`."""
     scaling: Scaling = "none"
+    """The intensity scale that `gain_bound` holds fixed. With `none`, it needs none fixed."""
     keeps_samples: Literal["never", "one coil", "always"] = "never"
     """When the last operation puts the measured samples back."""
     fixes_zero: bool = False
@@ -50,16 +57,18 @@ class Certificate:
         size, here = float(np.linalg.norm(kspace * acquisition.mask)), math.inf
         if budget < 1 and size > 0:
             if self.keeps_samples == "always" or (
-                self.keeps_samples == "one coil" and acquisition.maps is None
+                self.keeps_samples == "one coil" and not acquisition.sensitivities
             ):
                 changing = fft2c(changing) * (1 - acquisition.mask)
             drift = 2 * self.gain_bound * math.sin(math.asin(budget) / 2)
             here = math.hypot(self.gain_bound, float(np.linalg.norm(changing)) / size + drift)
         return min(here, anywhere) if math.isfinite(min(here, anywhere)) else None
 
-    def assumptions(self, acquisition: Acquisition) -> list[str]:
-        """What `scan_gain_bound` takes for granted."""
-        assumed = ["the mask is fixed", "exact arithmetic"]
-        if acquisition.maps is not None:
-            assumed.append("the coil maps are fixed, not estimated again from perturbed data")
-        return assumed
+    @property
+    def scale_assumptions(self) -> list[str]:
+        return _FIXED_SCALES[self.scaling]
+
+    def assumptions(self, operator: Operator, covers_scale: bool = False) -> list[str]:
+        """What a bound takes for granted of two scans. `scan_gain_bound` covers the scale."""
+        scale = [] if covers_scale else self.scale_assumptions
+        return [*operator.assumptions(), *scale, "exact arithmetic"]

@@ -15,15 +15,15 @@ def at_unit_scale(
     scaling: Scaling = "norm",
 ) -> Array:
     """The coil images s · reconstruct(y / s), where s puts the image's peak at or near 1."""
-    kspace = times(kspace, acquisition.mask)
+    kspace = acquisition.sampling.forward(kspace)
     if scaling == "peak":
-        scale = peak(acquisition.adjoint(kspace))[:, None]
+        scale = peak(acquisition.adjoint(kspace))
     else:
-        scale = typical_peak(kspace, math.prod(kspace.shape[-2:]))
+        scale = norm(kspace) / unit_norm(kspace.shape[-2:])
     divisor = ops_for(kspace).where(scale > 0, scale, scale + 1)
     return times(reconstruct(times(kspace, 1 / divisor)), scale)
 
 
-def typical_peak(data: Array, pixels: int) -> Array:
-    """Of the image behind `data`: four times its root mean square."""
-    return norm(data) * (4 / math.sqrt(pixels))
+def unit_norm(shape: tuple[int, ...]) -> float:
+    """The data's norm at unit scale. An image's peak is typically four times its RMS."""
+    return math.sqrt(math.prod(shape)) / 4

@@ -148,7 +148,7 @@ def attack(
     """
     from parsrecon.io.writer import write_scan
     from parsrecon.methods.registry import load_method
-    from parsrecon.reports.tables import finding_rows
+    from parsrecon.reports.tables import coverage_lines, finding_rows
     from parsrecon.robustness.attack import Attacker, Objective, attacked_scan, slice_numbers
 
     outcome.check(targets.force)
@@ -182,12 +182,18 @@ def attack(
             write_scan(path, attacked_scan(scan, findings), settings)
             save_figure(attack_figure(findings), picture)
             printer.note(f"wrote {path} and {picture}")
-        printer.table(f"{source.path}: {method} under attack", finding_rows(findings))
+        printer.table(
+            f"{source.path}: {method} under attack",
+            finding_rows(findings),
+            *coverage_lines(findings),
+        )
         everything = list(findings)
         for other in others:
             replays = [other.replay(scan, found) for found in findings]
             printer.table(
-                f"Replayed on {other.method}, which was not itself attacked", finding_rows(replays)
+                f"Replayed on {other.method}, which was not itself attacked",
+                finding_rows(replays),
+                *coverage_lines(replays),
             )
             everything += replays
         common = {"input": str(source.path), "output": path and str(path)}

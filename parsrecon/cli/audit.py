@@ -79,7 +79,7 @@ def audit(
       parsrecon audit image.h5 -m parseval -m model.h5 -m wavelet --fail-above 10
     """
     from parsrecon.methods.registry import load_method
-    from parsrecon.reports.tables import audit_rows
+    from parsrecon.reports.tables import audit_rows, coverage_lines
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import LATER_TESTS, audit_searches, run_audit
 
@@ -102,7 +102,9 @@ def audit(
         for row in rows:
             printer.result(row)
         printer.table(
-            f"{source.path}, slices {', '.join(map(str, rows[0]['slices']))}", audit_rows(results)
+            f"{source.path}, slices {', '.join(map(str, rows[0]['slices']))}",
+            audit_rows(results),
+            *coverage_lines([result.worst for result in results]),
         )
         if outcome.report:
             outcome.page.add_audits(source.path.name, results, scan.acceleration)

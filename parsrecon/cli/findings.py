@@ -23,6 +23,7 @@ _FINDING_KEYS = (
     "slice",
     "budget",
     "gain",
+    "magnitude_gain",
     "noise_gain",
     "gain_bound",
     "scan_gain_bound",

@@ -10,7 +10,7 @@ from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import check_free
 from parsrecon.errors import InputError, SettingError
-from parsrecon.reports.text import bound, local_text
+from parsrecon.reports.text import bound, coverage_text, local_text, method_bound_text
 
 if TYPE_CHECKING:
     from parsrecon.methods.base import Reconstructor
@@ -82,7 +82,7 @@ def lipschitz(
 
     from parsrecon.methods.registry import load_method
     from parsrecon.operators.acquisition import Acquisition
-    from parsrecon.reports.tables import finding_rows, spectra_rows
+    from parsrecon.reports.tables import coverage_lines, finding_rows, spectra_rows
 
     reconstructor = load_method(model or method, max_gain)
     name, gain_bound = str(reconstructor), reconstructor.gain_bound
@@ -97,13 +97,13 @@ def lipschitz(
     row: Row = {"method": name, "gain_bound": gain_bound}
     if scan_path:
         search = options.given(budget=budget, steps=steps)
-        findings, local = _measure(
+        suited, findings, local = _measure(
             reconstructor, scan_path, slices, search, reader, undersampler, device, printer
         )
         worst = max(findings, key=lambda found: found.gain)
         row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
         row["slices"] = [found.slice for found in findings]
-        layers = reconstructor.spectra(worst.measured.acquisition)
+        layers = suited.spectra(worst.measured.acquisition)
     else:
         mask = undersampler.mask_for((256, 256)).astype("float32")
         layers = reconstructor.spectra(Acquisition(mask[None, None]))
@@ -120,13 +120,16 @@ def lipschitz(
         printer.note(f"wrote {output}")
     if layers:
         printer.table("Singular values of each layer", spectra_rows(layers))
-    proved = f"proved gain bound {bound(gain_bound)}, for any fixed mask, coil maps and scale"
-    printer.result(row, f"{name}: {'no bound is proved' if gain_bound is None else proved}")
+    proved = method_bound_text(reconstructor)
+    if scan_path and (proof := reconstructor.certificate):
+        assumed = proof.assumptions(worst.measured.acquisition)
+        proved = f"proved gain bound {bound(worst.gain_bound)}, {coverage_text(assumed)}"
+    printer.result(row, f"{name}: {proved}")
     if outcome.report:
-        outcome.page.add_layers(name, gain_bound, layers)
+        outcome.page.add_layers(name, proved, layers)
     if scan_path:
         title = f"On {scan_path}, with the scale following the data: {local_text(local)}"
-        printer.table(title, finding_rows(findings))
+        printer.table(title, finding_rows(findings), *coverage_lines(findings))
         if outcome.report:
             outcome.page.add_findings(scan_path.name, findings)
             outcome.page.add_local_gains("Noise, and the most amplified pattern", [(worst, local)])
@@ -142,7 +145,7 @@ def _measure(
     undersampler: Undersampler,
     device: str,
     printer: Printer,
-) -> tuple[list["Finding"], "LocalGains"]:
+) -> tuple["Reconstructor", list["Finding"], "LocalGains"]:
     from parsrecon.io.discovery import find_sources
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import local_gains
@@ -157,7 +160,7 @@ def _measure(
         with printer.progress(path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
             worst = max(findings, key=lambda found: found.gain)
-            return findings, local_gains(attacker, scan, worst)
+            return method.for_scan(scan), findings, local_gains(attacker, scan, worst)
     except InputError as error:
         printer.result({"input": str(path), "error": str(error)})
         raise InputError(f"{path}: {error}") from error

@@ -11,6 +11,7 @@ import click
 from parsrecon.cli import (
     attack,
     audit,
+    calibrate,
     demo,
     info,
     lipschitz,
@@ -62,6 +63,7 @@ for _command in (
     mask.mask,
     undersample.undersample,
     reconstruct.reconstruct,
+    calibrate.calibrate,
     train.train,
     attack.attack,
     lipschitz.lipschitz,

@@ -1,12 +1,11 @@
 """The options of `train` that choose a network, or a model to start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import click
 
 from parsrecon.cli.options import given, name_or_file, numbers, option_group
-from parsrecon.errors import SettingError
 from parsrecon.names import ARCHITECTURE_NAMES, DEFAULT_METHOD
 
 if TYPE_CHECKING:
@@ -23,34 +22,15 @@ class NetworkChoice:
     stages: int | None
     width: int | None
     kernel_size: int | None
+    scales: int | None
     depth: int | None
     lambdas: tuple[float, ...] | None
     beta: float | None
 
     def start(self) -> "Architecture | Model":
-        from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
-        from parsrecon.networks.catalogue import choose_architecture
-        from parsrecon.networks.ridge import Ridge
+        from parsrecon.training.start import starting_point
 
-        is_constrained = self.parseval or self.max_gain is not None
-        shape = given(**vars(self) | {"init": None, "parseval": None})
-        if not self.init:
-            return choose_architecture(parseval=is_constrained, **shape)
-        model = load_model(BUNDLED_MODEL if self.init == DEFAULT_METHOD else self.init)
-        architecture = model.architecture
-        if shape.pop("name", architecture.name) != architecture.name or shape.keys() - {"max_gain"}:
-            raise SettingError(
-                "--init brings its own architecture; drop the options that shape one"
-            )
-        if is_constrained and not architecture.parseval:
-            raise SettingError(
-                f"{self.init} is unconstrained, so training from it cannot give a Parseval model"
-            )
-        if self.max_gain is None:
-            return model
-        if not isinstance(architecture, Ridge):
-            raise SettingError("only the ridge architecture takes --max-gain")
-        return replace(model, architecture=replace(architecture, max_gain=self.max_gain))
+        return starting_point(self.init, **given(**vars(self) | {"init": None}))
 
 
 network_options = option_group(
@@ -62,7 +42,7 @@ network_options = option_group(
     click.option(
         "--max-gain",
         type=float,
-        show_default="4",
+        show_default="4, or what several coils need",
         help="Ridge: the guarantee to train for. Implies --parseval.",
     ),
     click.option(
@@ -86,8 +66,8 @@ network_options = option_group(
     click.option(
         "--stages",
         type=int,
-        show_default="ridge 15, deepmrinet 4, lista 12",
-        help="Steps of the cascade.",
+        show_default="ridge: set by the gain; deepmrinet 4, lista 12",
+        help="Steps of the cascade. Given K, ridge takes plain steps, with a bound of √(K + 1).",
     ),
     click.option(
         "--width",
@@ -100,6 +80,12 @@ network_options = option_group(
         type=int,
         show_default="ridge 4, lista 5, learned-tikhonov 4; deepmrinet 5,5,3,3,3",
         help="The side of every filter.",
+    ),
+    click.option(
+        "--scales",
+        type=int,
+        show_default="ridge 1",
+        help="Grids to filter on, each half as fine as the one before. The bundled model has 3.",
     ),
     click.option(
         "--depth",

@@ -112,8 +112,8 @@ def method_option(**settings: Any) -> Decorator:
 max_gain_option = click.option(
     "--max-gain",
     type=float,
-    show_default="the model's own; 4 for the bundled one",
-    help="The guarantee, from 1.5 to 10. A method that cannot keep it is refused.",
+    show_default="the model's own; the bundled one has 4, or what several coils need",
+    help="The guarantee, from 1.5 to 20. A method that cannot keep it is refused.",
 )
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="For every random draw."

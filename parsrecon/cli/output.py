@@ -72,13 +72,14 @@ class Printer:
             for line in lines:
                 _echo(printable(line))
 
-    def table(self, title: str, rows: list[dict[str, str]]) -> None:
+    def table(self, title: str, rows: list[dict[str, str]], *footnotes: str) -> None:
         """For a person only."""
         if not self.as_json:
             from parsrecon.reports.tables import print_table
 
             _echo(printable(title))
             print_table(rows)
+            self.result({}, *footnotes)
 
     @contextmanager
     def progress(self, title: str, total: float) -> Iterator[Callable[..., None]]:

@@ -32,22 +32,11 @@ class Reader:
         }
 
     def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
-        from parsrecon.data.preparation import compress
-        from parsrecon.io.maps import with_maps
         from parsrecon.io.reader import read_scan
 
-        scan = read_scan(
-            source.files,
-            key=self.key,
-            axes=self.axes,
-            domain=self.domain,
-            slice_axis=self.slice_axis,
-            whiten=self.whiten,
-        )
+        scan = read_scan(source.files, **vars(self))
         for note in scan.notes:
             printer.note(f"{source.path}: {note}")
-        scan = with_maps(scan, self.maps) if self.maps else scan
-        scan = compress(scan, self.coils) if self.coils else scan
         return scan.select(slices) if slices else scan
 
 
@@ -75,7 +64,10 @@ reader_options = option_group(
         help="The axis of a NIfTI volume that slices are stacked on.",
     ),
     click.option(
-        "--maps", type=ANY_PATH, show_default="the file's, or ESPIRiT", help="A file of coil maps."
+        "--maps",
+        type=ANY_PATH,
+        show_default="the file's, or estimated",
+        help="A file of coil maps, such as calibrate or BART's ecalib writes.",
     ),
     click.option(
         "--coils",

@@ -12,7 +12,7 @@ from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import Targets, target_options
 from parsrecon.io.formats import IMAGE_OUTPUTS
-from parsrecon.reports.text import bound, scores_text
+from parsrecon.reports.text import bound, coverage_text, scores_text
 
 if TYPE_CHECKING:
     from parsrecon.io.discovery import Source
@@ -71,7 +71,7 @@ def reconstruct(
         elif scan.from_images:
             printer.note(f"{source.path}: images already; --kind or --mask undersamples them first")
         with printer.progress(source.path.name, len(scan)) as advance:
-            scores = runner.write(scan, path, keep_complex, settings, advance)
+            scores, gain_bound, assumed = runner.write(scan, path, keep_complex, settings, advance)
         row = {
             "input": str(source.path),
             "output": str(path),
@@ -82,13 +82,17 @@ def reconstruct(
             "acceleration": scan.acceleration,
             "simulated": scan.simulated,
             "seconds": round(time.perf_counter() - started, 3),
-            "gain_bound": reconstructor.gain_bound,
+            "gain_bound": gain_bound,
+            "bound_assumes": assumed,
             **(asdict(scores) if scores else dict.fromkeys(("psnr", "ssim", "nmse"))),
         }
         facts = [scan.layout, f"{scan.acceleration:.2f}×", method]
-        facts.append(f"gain bound {bound(reconstructor.gain_bound)}")
+        facts.append(f"gain bound {bound(gain_bound)}")
+        if reconstructor.chooses_gain and scan.coils > 1:
+            facts[-1] += f" (chosen for this mask and {scan.coils} coils; --max-gain sets it)"
+        covers = [f"  The bound holds {coverage_text(assumed)}."] if assumed else []
         quality = f"; {scores_text(scores)}" if scores else ""
-        printer.result(row, f"{source.path} → {path}: {', '.join(facts)}{quality}")
+        printer.result(row, f"{source.path} → {path}: {', '.join(facts)}{quality}", *covers)
         return [row]
 
     batch.run(plan, work, printer, targets.force)

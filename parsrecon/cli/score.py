@@ -56,28 +56,18 @@ def score(
       parsrecon score images/ --reference undersampled/ --csv scores.csv
     """
     from parsrecon.data.metrics import score_scans
-    from parsrecon.io.discovery import find_sources
+    from parsrecon.io.pairing import References
 
-    candidates, by_name = find_sources([reference]), dict[object, list["Source"]]()
-    for candidate in candidates:
-        for name in (candidate.name, candidate.name.name):
-            by_name.setdefault(name, []).append(candidate)
+    references = References(reference)
 
     def work(source: "Source") -> list[Row]:
-        images = reader.open(source, printer)
-        matches = by_name.get(source.name) or by_name.get(source.name.name, [])
-        if len(candidates) == 1 and (not reference.is_dir() or len(candidates[0].files) > 1):
-            matches = candidates
-        if len(matches) != 1:
-            raise InputError(
-                f"{reference} has {len(matches)} files named {source.name}, and one is needed"
-            )
+        images, match = reader.open(source, printer), references.of(source)
         try:
-            truth = Reader(key=reference_key).open(matches[0], printer, slices)
+            truth = Reader(key=reference_key).open(match, printer, slices)
         except InputError as error:
-            raise InputError(f"reference {matches[0].path}: {error}") from error
+            raise InputError(f"reference {match.path}: {error}") from error
         scores = score_scans(images, truth, fit_scale)
-        row = {"input": str(source.path), "reference": str(matches[0].path), **asdict(scores)}
+        row = {"input": str(source.path), "reference": str(match.path), **asdict(scores)}
         printer.result(row, f"{source.path}: {scores_text(scores)}")
         return [row]
 

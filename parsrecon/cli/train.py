@@ -11,20 +11,17 @@ from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
 from parsrecon.cli.targets import Targets, check_free
 from parsrecon.errors import SettingError
-from parsrecon.reports.text import bound, number
+from parsrecon.reports.text import method_bound_text, number
 
 if TYPE_CHECKING:
     from parsrecon.training.checkpoint import Progress
 
 
 def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) -> None:
-    from parsrecon.training.checkpoint import checkpoint_path, history_path
+    from parsrecon.training.checkpoint import check_output, checkpoint_path, history_path
 
-    if path.suffix not in (".h5", ".hdf5"):
-        raise SettingError("a model file's name ends in .h5")
+    check_output(path, resume)
     checkpoint = checkpoint_path(path)
-    if resume and not checkpoint.exists():
-        raise SettingError(f"there is no {checkpoint} to resume from; a finished run leaves none")
     if checkpoint.exists() and not (resume or force):
         raise SettingError(
             f"{checkpoint} is from an unfinished run; add --resume, or --force to start again"
@@ -44,7 +41,7 @@ def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) ->
 )
 @options.output_option("The model file. Without it, model.h5 in the current folder.")
 @network_options
-@click.option("--dial", is_flag=True, help="Ridge: train for every guarantee from 1.5 to 10.")
+@click.option("--dial", is_flag=True, help="Ridge: train for every guarantee from 1.5 to 20.")
 @click.option(
     "--vgg",
     metavar="imagenet|FILE",
@@ -81,10 +78,13 @@ def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) ->
     "--noise",
     type=float,
     default=0.12,
-    help="Half the patches get noise, of up to this share of their norm.",
+    help="Some patches get noise, of up to this share of their norm.",
 )
 @click.option(
-    "--coil-share", type=float, default=0.0, help="The share of steps that simulate several coils."
+    "--coil-share",
+    type=float,
+    show_default="that of the slices",
+    help="The share of steps with several coils: the scans' own, or simulated ones.",
 )
 @click.option(
     "--adversarial",
@@ -132,7 +132,7 @@ def train(
     network: NetworkChoice,
     choice: MaskChoice,
     noise: float,
-    coil_share: float,
+    coil_share: float | None,
     resume: bool,
     force: bool,
     reader: Reader,
@@ -155,13 +155,12 @@ def train(
     from parsrecon.io.discovery import find_sources
     from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
-    from parsrecon.networks.unet import Dagan
     from parsrecon.training.checkpoint import checkpoint_path, history_path
     from parsrecon.training.dataset import training_sets
     from parsrecon.training.defences import Defences
-    from parsrecon.training.examples import Sampling
     from parsrecon.training.loop import fit
     from parsrecon.training.replicas import worker_place
+    from parsrecon.training.sampling import Sampling
     from parsrecon.training.settings import TrainSettings
 
     start = network.start()
@@ -189,7 +188,7 @@ def train(
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
     printer.note(notice)
-    if isinstance(architecture, Dagan) and not settings.vgg:
+    if architecture.is_adversarial and not settings.vgg:
         printer.note("the perceptual loss is off, since --vgg gave no weights for it")
 
     with printer.progress("training", 1) as update:
@@ -214,16 +213,16 @@ def train(
 
     if not is_chief:
         return
-    gain_bound = Network(result.model).gain_bound
+    method = Network(result.model)
     printer.result(
         {
             "output": str(path),
             "architecture": architecture.describe(),
             "steps": result.steps,
             "val_psnr": result.val_psnr,
-            "gain_bound": gain_bound,
+            "gain_bound": method.gain_bound,
             "history": str(history_path(path)),
         },
         f"{path}: {result.steps} steps, validation PSNR {result.val_psnr:.2f} dB, "
-        f"proved gain bound {bound(gain_bound)}",
+        f"{method_bound_text(method)}",
     )

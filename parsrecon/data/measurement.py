@@ -1,36 +1,110 @@
-"""One slice of a scan, made ready for a reconstructor."""
+"""One slice of a scan as a method sees it: the data, and the operator that made it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from parsrecon.calibration.espirit import espirit_maps, normalise_maps
+from parsrecon.backend.arrays import Array
+from parsrecon.calibration.block import calibration_block
+from parsrecon.calibration.espirit import estimate_sensitivities
+from parsrecon.calibration.normalisation import limit_norm, orthonormalise
 from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.sampling import CartesianSampling
+from parsrecon.operators.sensitivities import Block, Sensitivities
 
 
-@dataclass(frozen=True)
-class Measurement:
-    kspace: np.ndarray
+class Measurement(NamedTuple):
+    kspace: Array
     """(1, coil, row, column)."""
     acquisition: Acquisition
-    """Its mask counts zero padding as known, so that no method invents detail there."""
-    sampled: np.ndarray
-    """(row, column): the points that a scanner measured, and so can get wrong."""
+
+    @property
+    def sampled(self) -> np.ndarray:
+        """(row, column): the points that a scanner measured, and so can get wrong."""
+        return self.acquisition.sampling.measured[0, 0] > 0
+
+    @property
+    def is_self_calibrated(self) -> bool:
+        """Whether the coil maps were estimated from this same k-space."""
+        return bool(self.acquisition.sensitivities and self.acquisition.sensitivities.block)
+
+    def with_fixed_maps(self) -> "Measurement":
+        """As if its maps had been given."""
+        if not (coils := self.acquisition.sensitivities):
+            return self
+        given = Sensitivities(coils.maps, has_phase=coils.has_phase)
+        return Measurement(self.kspace, self.acquisition.with_sensitivities(given))
+
+    def with_kspace(self, kspace: Array) -> "Measurement":
+        """What a second run on other data would measure: estimated maps are estimated again."""
+        coils = self.acquisition.sensitivities
+        if not (coils and coils.block):
+            return Measurement(kspace, self.acquisition)
+        again = estimate_sensitivities(kspace, coils.block).first_sets(coils.maps.shape[1])
+        return Measurement(kspace, self.acquisition.with_sensitivities(again))
 
 
-def measure(scan: Scan, index: int, with_maps: bool = True) -> Measurement:
-    """Slice `index`. With several coils, the maps are the scan's own or ESPIRiT's."""
-    kspace, sampled = scan.read(index)
-    maps = None
-    if with_maps and scan.coils > 1:
-        if scan.maps is not None:
-            maps = normalise_maps(scan.maps[index])
-        elif not kspace.any():
-            maps = np.zeros_like(kspace)
-        else:
-            source = kspace if scan.calibration is None else scan.calibration[index]
-            maps = espirit_maps(source, sampled | source.any(0))
-        maps = maps[None]
-    known = (sampled | ~scan.acquired).astype(np.float32)
-    return Measurement(kspace[None], Acquisition(known[None, None], maps), sampled)
+def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
+    """Slice `index`, with the first `sets` sets of its own or of estimated maps. None: all."""
+    kspace, measured = scan.read(index)
+    sampling = CartesianSampling(measured[None, None], scan.padding, scan.masks is None)
+    coils = None
+    if sets != 0 and scan.coils > 1:
+        coils = _sensitivities(scan, index, kspace, measured).first_sets(sets)
+    return Measurement(kspace[None], Acquisition(sampling, coils, _compressed_from(scan, measured)))
+
+
+def calibrate(scan: Scan) -> Stack:
+    """The (slice, set, coil, row, column) maps that methods would use, each found when read.
+
+    >>> calibrate(Scan.of_kspace(np.ones((3, 4, 16, 16)))).shape
+    (3, 2, 4, 16, 16)
+    """
+    if scan.coils == 1:
+        raise InputError("it has one coil, so it needs no maps")
+    return Stack(
+        scan.maps.shape if scan.maps else (len(scan), 2, *scan.kspace.shape[1:]),
+        lambda index: _sensitivities(scan, index, *scan.read(index)).maps[0],
+    )
+
+
+def can_calibrate(scan: Scan, index: int) -> bool:
+    """Whether a slice has coil maps, or a block to estimate them from."""
+    return bool(scan.maps) or calibration_source(scan, index, *scan.read(index))[1].is_usable
+
+
+def calibration_source(
+    scan: Scan, index: int, kspace: np.ndarray, measured: np.ndarray
+) -> tuple[np.ndarray, Block]:
+    """The k-space that a slice calibrates from, and its block, given the slice as it was read."""
+    if scan.calibration is None:
+        return kspace, calibration_block(measured)
+    apart = scan.calibration[index]
+    return apart, calibration_block(np.asarray(apart.any(0)))
+
+
+def _sensitivities(
+    scan: Scan, index: int, kspace: np.ndarray, measured: np.ndarray
+) -> Sensitivities:
+    if scan.maps is not None:
+        normalise = limit_norm if scan.has_calibrated_maps else orthonormalise
+        return Sensitivities(normalise(scan.maps[index])[None], has_phase=scan.has_calibrated_maps)
+    source, block = calibration_source(scan, index, kspace, measured)
+    if not source.any():
+        blank = np.zeros((1, 2, *kspace.shape), kspace.dtype)
+        return Sensitivities(blank, has_phase=scan.maps_have_phase)
+    estimated = estimate_sensitivities(source[None], block)
+    # A scan apart is not changed by an error in the image's data, and has a phase of its own.
+    if scan.calibration is None:
+        return estimated
+    return Sensitivities(orthonormalise(estimated.maps[0])[None])
+
+
+def _compressed_from(scan: Scan, measured: np.ndarray) -> Block | None:
+    if not scan.is_compressed or scan.calibration is not None:
+        return None
+    block = calibration_block(measured)
+    return block if block.is_usable else Block(0, scan.grid[0], 0, scan.grid[1])

@@ -48,7 +48,11 @@ class Scorer:
 
 
 def score(images: Stack | np.ndarray, reference: Stack | np.ndarray) -> Scores:
-    """Score (slice, row, column) images against a reference of the same shape."""
+    """Score (slice, row, column) images against a reference of the same shape.
+
+    >>> round(score(np.full((1, 8, 8), 9.0), np.full((1, 8, 8), 10.0)).psnr)
+    20
+    """
     if len(images) != len(reference):
         raise InputError(f"{len(images)} slices cannot be scored against {len(reference)}")
     scorer = Scorer(Stack.of(reference))

@@ -1,57 +1,90 @@
-"""Changes of coil basis: noise whitening and compression. Neither can raise a gain."""
+"""The one preparation of a scan's coils: whitening, compression, then calibration.
+
+The first two change the basis of the coils, and neither can raise a gain. The scan remembers that
+change, so maps may be given before or after. Each slice is calibrated when it is measured.
+"""
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from parsrecon.data.scan import Scan
+from parsrecon.calibration.compression import compression_matrix
+from parsrecon.calibration.whitening import whitening_matrix
+from parsrecon.data.measurement import calibration_source
+from parsrecon.data.scan import Scan, maps_for
 from parsrecon.data.stack import Stack
+from parsrecon.errors import SettingError
 
 
-def whitening_matrix(noise: np.ndarray) -> np.ndarray:
-    """The P of norm 1 that makes (coil, sample) noise white."""
-    coils, samples = noise.shape
-    noise = noise.astype(np.complex128)
-    covariance = noise @ noise.conj().T
-    covariance *= coils / np.trace(covariance).real
-    # A short noise scan shows correlations by chance. Shrinking towards white noise by their
-    # expected share keeps them from shading the image.
-    departure = np.linalg.norm(covariance - np.eye(coils)) ** 2
-    shrink = min(1.0, coils**2 / samples / max(departure, 1e-12))
-    values, vectors = np.linalg.eigh((1 - shrink) * covariance + shrink * np.eye(coils))
-    return (vectors * np.sqrt(values[0] / values)) @ vectors.conj().T
-
-
-def whiten(scan: Scan) -> Scan:
+def whitened(scan: Scan) -> Scan:
     """The scan with its coils' noise decorrelated, if it has a noise scan."""
     if scan.noise is None or scan.coils == 1 or not scan.noise.any():
         return scan
-    matrix = whitening_matrix(scan.noise)
-    return _mixed(scan, lambda _: matrix, scan.coils).noting("whitened with the file's noise scan")
+    matrices = Stack.repeat(whitening_matrix(scan.noise), len(scan))
+    return _mixed(scan, matrices).noting("whitened with the file's noise scan")
 
 
 def compress(scan: Scan, coils: int) -> Scan:
-    """The scan on the `coils` virtual coils that hold most of each slice's energy."""
+    """The scan on the `coils` virtual coils that hold most of each slice's calibration block.
+
+    >>> compress(Scan.of_kspace(np.ones((2, 8, 16, 16))), 3).kspace.shape
+    (2, 3, 16, 16)
+    """
+    if coils < 1:
+        raise SettingError(f"a scan needs at least one coil, not {coils}")
     if coils >= scan.coils:
         return scan
 
     @functools.lru_cache(16)
     def matrix(index: int) -> np.ndarray:
-        kspace, mask = scan.read(index)
-        samples = kspace[:, mask].astype(np.complex128)
-        return np.linalg.eigh(samples @ samples.conj().T)[1][:, ::-1][:, :coils].conj().T
+        kspace, block = calibration_source(scan, index, *scan.read(index))
+        # A handful of samples cannot rank the coils, so a scan with no block offers them all.
+        return compression_matrix(block.of(kspace) if block.is_usable else kspace, coils)
 
-    return replace(_mixed(scan, matrix, coils), reference=scan.truth)
+    mixed = _mixed(scan, Stack((len(scan), coils, scan.coils), matrix))
+    return replace(mixed, reference=scan.truth, is_compressed=True)
 
 
-def _mixed(scan: Scan, matrix: Callable[[int], np.ndarray], coils: int) -> Scan:
-    def mix(stack: Stack) -> Stack:
-        return Stack(
-            (len(stack), coils, *stack.shape[2:]),
-            lambda index: np.tensordot(matrix(index).astype(np.complex64), stack[index], 1),
-        )
+def attach_maps(scan: Scan, maps: Stack | np.ndarray, are_calibrated: bool = False) -> Scan:
+    """The scan with maps of the coils as its file has them, before whitening and compression."""
+    mixing, shape = scan.mixing, maps.shape
+    # Maps with as many coils as a compressed scan can only be of its virtual coils.
+    if mixing is None or (
+        mixing.shape[2] != scan.coils and scan.coils in (*shape[-3:-2], shape[-1])
+    ):
+        stack = maps_for(maps, scan.kspace.shape)
+    else:
+        stack = _mix(mixing, maps_for(maps, (len(scan), mixing.shape[2], *scan.grid)))
+    return replace(scan, maps=stack, has_calibrated_maps=are_calibrated)
 
-    maps, calibration = (stack and mix(stack) for stack in (scan.maps, scan.calibration))
-    return replace(scan, kspace=mix(scan.kspace), maps=maps, calibration=calibration, noise=None)
+
+def in_file_coils(scan: Scan, maps: Stack) -> Stack:
+    """Maps of the prepared coils, as maps of the file's. `attach_maps` undoes this."""
+    if (mixing := scan.mixing) is None:
+        return maps
+    return _mix(mixing.map(np.linalg.pinv, mixing.shape[:0:-1]), maps)
+
+
+def _mix(matrices: Stack, stack: Stack) -> Stack:
+    """Apply each slice's matrix to the third axis from the end."""
+    shape = (*stack.shape[:-3], matrices.shape[1], *stack.shape[-2:])
+
+    def load(index: int) -> np.ndarray:
+        values = stack[index]
+        flat = values.reshape(*values.shape[:-2], -1)
+        return (matrices[index].astype(np.complex64) @ flat).reshape(shape[1:])
+
+    return Stack(shape, load)
+
+
+def _mixed(scan: Scan, matrices: Stack) -> Scan:
+    kspace, before = _mix(matrices, scan.kspace), scan.mixing
+    maps, calibration = (part and _mix(matrices, part) for part in (scan.maps, scan.calibration))
+    mixing = matrices
+    if before is not None:
+        shape = (*matrices.shape[:2], before.shape[2])
+        mixing = Stack(shape, lambda index: matrices[index] @ before[index])
+    return replace(
+        scan, kspace=kspace, maps=maps, calibration=calibration, noise=None, mixing=mixing
+    )

@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.limits import check_scan_shape
 from parsrecon.data.stack import Stack, from_the_middle
-from parsrecon.errors import InputError
-from parsrecon.operators.acquisition import root_sum_of_squares
+from parsrecon.errors import InputError, SettingError
 from parsrecon.operators.fourier import crop, fft2c, ifft2c
 
 # Quantised data has a few exact zeros even where everything was sampled.
 _NEARLY_ALL = 0.98
+_SMALLEST_GAP = 0.03
+"""Zeros may lie this unevenly, as a share of the samples, and still be padding."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,19 @@ class Scan:
     reference: Stack | None = None
     """The true magnitude image, (slice, row, column), if the file has one."""
     maps: Stack | None = None
-    """Coil sensitivities, shaped like the k-space."""
+    """Coil sensitivities, (slice, set, coil, row, column). The axis of sets may be left out."""
+    has_calibrated_maps: bool = False
+    """They came from `calibrate`, so their size is a weight, and they hold the image's phase."""
     calibration: Stack | None = None
     """K-space to estimate the maps from, if it is apart from the image's own."""
     noise: np.ndarray | None = None
     """A noise scan, (coil, sample)."""
     unacquired: np.ndarray | None = None
-    """(row, column): true where the grid was filled with zeros that no scanner measured."""
+    """(row, column): true where even a full scan has no samples: `padding`, or a partial
+    Fourier gap."""
+    mixing: Stack | None = None
+    """(slice, coil, the file's coil): what whitening and compression did to the coils."""
+    is_compressed: bool = False
     crop: tuple[int, ...] | None = None
     """The middle of the grid that is the image. None: all of it."""
     geometry: Geometry = field(default_factory=Geometry)
@@ -46,18 +54,50 @@ class Scan:
 
     def __post_init__(self) -> None:
         check_scan_shape(self.kspace.shape)
+        if self.maps is not None:
+            object.__setattr__(self, "maps", maps_for(self.maps, self.kspace.shape))
         grid = (len(self), *self.grid)
         for name, part, shape in (
             ("mask", self.masks, grid),
-            ("coil maps", self.maps, self.kspace.shape),
             ("reference", self.reference, (len(self), *map(min, self.image_shape, self.grid))),
         ):
             if part is not None and part.shape != shape:
                 raise InputError(f"the {name} must have shape {shape}, not {part.shape}")
 
     @classmethod
+    def of_kspace(
+        cls, kspace: np.ndarray, mask: np.ndarray | None = None, maps: np.ndarray | None = None
+    ) -> "Scan":
+        """A scan of centred (slice, [coil,] row, column) k-space.
+
+        `mask` is (column,), (row, column) or (slice, row, column). Without it, the samples are
+        where the k-space is not zero. `maps` is (coil, row, column), or (slice, [set,] coil, row,
+        column). Without them, they are estimated.
+
+        >>> scan = Scan.of_kspace(np.ones((3, 8, 32, 32)), mask=np.arange(32) % 2)
+        >>> len(scan), scan.coils, scan.acceleration
+        (3, 8, 2.0)
+        """
+        kspace = _finite("k-space", kspace)
+        if kspace.ndim not in (3, 4):
+            raise InputError(
+                f"k-space has the axes (slice, [coil,] row, column), not the shape {kspace.shape}"
+            )
+        stack = Stack.of(kspace if kspace.ndim == 4 else kspace[:, None])
+        masks, (slices, _, *grid) = None, stack.shape
+        if mask is not None and np.shape(mask) == (slices, *grid):
+            masks = Stack.of(np.asarray(mask) != 0)
+        elif mask is not None:
+            masks = Stack.repeat(fit_mask(np.asarray(mask), (grid[0], grid[1])), slices)
+        return cls(stack, masks, maps=None if maps is None else maps_for(maps, stack.shape))
+
+    @classmethod
     def of_images(cls, images: Stack | np.ndarray) -> "Scan":
-        """A fully sampled scan of real or complex (slice, [coil,] row, column) images."""
+        """A fully sampled scan of real or complex (slice, [coil,] row, column) images.
+
+        >>> Scan.of_images(np.ones((3, 32, 24))).kspace.shape
+        (3, 1, 32, 24)
+        """
         images = Stack.of(images)
         if len(images.shape) == 3:
             images = images.map(lambda image: image[None], (1, *images.shape[1:]))
@@ -80,6 +120,11 @@ class Scan:
     @property
     def grid(self) -> tuple[int, int]:
         return self.kspace.shape[2], self.kspace.shape[3]
+
+    @property
+    def maps_have_phase(self) -> bool:
+        """Whether the maps that it is reconstructed with hold the image's smooth phase."""
+        return self.has_calibrated_maps if self.maps else self.calibration is None
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -113,37 +158,59 @@ class Scan:
 
     @cached_property
     def acquired(self) -> np.ndarray:
-        """Where a fully sampled scan would have samples: the grid less its zero padding."""
+        """Where a fully sampled scan would have samples: the grid less `unacquired`."""
         if self.masks is None:
             outline = _filled_outline(self._middle_mask)
             if self._middle_mask.sum() >= _NEARLY_ALL * outline.sum():
                 return outline
         return np.ones(self.grid, bool) if self.unacquired is None else ~self.unacquired
 
-    @property
+    @cached_property
+    def partial_fourier_gap(self) -> np.ndarray:
+        """What was not acquired, though its mirror image through the centre of k-space was."""
+        shifts = [1 - size % 2 for size in self.grid]
+        gap = ~self.acquired & np.roll(self.acquired[::-1, ::-1], shifts, (0, 1))
+        # An even number of lines is always one line off centre.
+        return gap & (gap.sum() - sum(self.grid) >= _SMALLEST_GAP * self.acquired.sum())
+
+    @cached_property
+    def padding(self) -> np.ndarray:
+        """Known zeros, such as those for interpolation and the corners of an elliptical shutter."""
+        return ~self.acquired & ~self.partial_fourier_gap
+
+    @cached_property
     def acceleration(self) -> float:
-        """Over the acquired part of the grid."""
-        return float(self.acquired.sum() / self.typical_mask.sum())
+        """Over the acquired part of the grid: the middle slice's or, if that is full, the mean."""
+        counts = [self.typical_mask.sum()]
+        if counts[0] >= self.acquired.sum() and len(self) > 1:
+            masks = self.masks or (self.read(index)[1] for index in range(len(self)))
+            counts = [(mask & self.acquired).sum() for mask in masks if mask.any()]
+        return float(self.acquired.sum() / np.mean(counts))
 
     @property
     def is_undersampled(self) -> bool:
         return self.acceleration > 1
 
     @property
-    def truth(self) -> Stack | None:
-        """The reference or, for a fully sampled scan without one, its own image."""
+    def full_images(self) -> Stack | None:
+        """The reference or, for a scan that is not undersampled, the images of all its samples."""
         if self.reference is not None or self.is_undersampled:
             return self.reference
         return self.kspace.map(
             lambda kspace: crop(_magnitude(ifft2c(kspace)), self.image_shape), self.image_shape
         )
 
+    @property
+    def truth(self) -> Stack | None:
+        """What to score against. A partial Fourier scan has none, unless its file does."""
+        return self.reference if self.partial_fourier_gap.any() else self.full_images
+
     def select(self, slices: slice | int) -> "Scan":
-        """One slice, or a run of them."""
-        start, stop = (
-            (slices, slices + 1) if isinstance(slices, int) else (slices.start, slices.stop)
-        )
-        chosen = range(start or 0, len(self) if stop is None else stop)
+        """One slice, or a run of them with no gaps."""
+        slices = slices if isinstance(slices, slice) else slice(slices, slices + 1)
+        if slices.step not in (None, 1):
+            raise SettingError("slices are selected as one run, with no step")
+        chosen = range(slices.start or 0, len(self) if slices.stop is None else slices.stop)
         if not chosen or chosen[0] < 0 or chosen[-1] >= len(self):
             raise InputError(f"it has slices 0 to {len(self) - 1} only; change --slices")
         stacks = {
@@ -153,6 +220,43 @@ class Scan:
 
     def noting(self, note: str) -> "Scan":
         return replace(self, notes=(*self.notes, note))
+
+
+def fit_mask(mask: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """A (row, column) boolean mask from one that may give only columns or only rows."""
+    flat = mask.reshape((1, *mask.shape)[-2:]) if set(mask.shape[:-2]) <= {1} else mask
+    if flat.ndim != 2 or any(
+        size not in (1, side) for size, side in zip(flat.shape, grid, strict=True)
+    ):
+        raise InputError(
+            f"a mask of shape {mask.shape} does not fit k-space of {grid[0]}x{grid[1]}; "
+            f"make one with `parsrecon mask --shape {grid[0]}x{grid[1]}`"
+        )
+    return np.broadcast_to(flat != 0, grid)
+
+
+def maps_for(maps: Stack | np.ndarray, shape: tuple[int, ...]) -> Stack:
+    """(slice, set, coil, row, column) maps for k-space of `shape`.
+
+    They may lack the axes of slices and sets, have one slice for all, or have their coils last.
+    """
+    given = maps.shape
+    if not isinstance(maps, Stack):
+        maps = Stack.of(_finite("coil maps", maps)[(None,) * max(0, 4 - len(given))])
+    if maps.shape[-3:] != shape[1:] and maps.shape[-3:] == (*shape[2:], shape[1]):
+        maps = maps.map(lambda part: np.moveaxis(part, -1, -3), (*maps.shape[1:-3], *shape[1:]))
+    if len(maps.shape) == 4:
+        maps = maps.map(lambda part: part[None], (1, *maps.shape[1:]))
+    if maps.shape[2:] != shape[1:] or len(maps) not in (1, shape[0]) or not maps.shape[1]:
+        raise InputError(f"coil maps of shape {given} do not fit k-space of {shape}")
+    return maps if len(maps) == shape[0] else maps.select([0] * shape[0])
+
+
+def _finite(name: str, values: np.ndarray) -> np.ndarray:
+    values = np.asarray(values, np.complex64)
+    if not np.isfinite(values).all():
+        raise InputError(f"there is NaN or infinity in the {name}; replace those values")
+    return values
 
 
 def _magnitude(coil_images: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.calibration.espirit import calibration_region
+from parsrecon.calibration.block import calibration_block
 from parsrecon.data.scan import Scan
 
 
@@ -22,9 +22,10 @@ def summarise(scan: Scan) -> dict[str, Any]:
         "spacing": scan.geometry.spacing,
         "coils": scan.coils,
         "mask": _mask_kind(scan),
+        "partial_fourier": bool(scan.partial_fourier_gap.any()),
         "acceleration": scan.acceleration,
         "grid_acceleration": float(1 / scan.typical_mask.mean()),
-        "calibration": centre[calibration_region(centre)].shape,
+        "calibration": calibration_block(centre).shape,
         "has_reference": scan.truth is not None,
         "has_maps": scan.maps is not None,
         "simulated": scan.simulated,

@@ -1,37 +1,69 @@
 """Files of coil maps."""
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from parsrecon.data.geometry import Geometry
+from parsrecon.data.measurement import calibrate
+from parsrecon.data.preparation import attach_maps, in_file_coils
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.arrays.axes import arrange
 from parsrecon.io.arrays.checks import guarded
+from parsrecon.io.arrays.maps import MAP_AXES, arrange_maps
 from parsrecon.io.arrays.stored import only_array
 from parsrecon.io.faults import parsing
-from parsrecon.io.formats import file_format, input_driver
+from parsrecon.io.formats import MAP_OUTPUTS, file_format, input_driver, output_driver
 from parsrecon.io.formats.cfl import cfl_maps
+from parsrecon.io.formats.driver import Planes
 from parsrecon.io.layouts.named import MAP_NAMES
+from parsrecon.io.provenance import encode_record
 
 
-def with_maps(scan: Scan, path: str | Path) -> Scan:
-    """The scan with the coil maps in a file: one set for all slices, or one for each."""
+def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
+    """The scan with coil maps from an array or a file, for all slices or for each.
+
+    An array is (coil, row, column), or (slice, [set,] coil, row, column); its coils may come last.
+    They are those of the scan's file, before any whitening. Maps are normalised when used.
+
+    >>> scan = Scan.of_kspace(np.ones((3, 4, 16, 16)))
+    >>> with_maps(scan, np.ones((4, 16, 16))).maps.shape
+    (3, 1, 4, 16, 16)
+    """
+    if not isinstance(maps, str | Path):
+        return attach_maps(scan, maps)
+    path = Path(maps)
     try:
         with parsing():
-            maps = _read_maps(Path(path), scan)
+            record = input_driver(path).read_record(path)
+            stack = guarded(_read_maps(path))
+        return attach_maps(scan, stack, record.get("calibrated_maps", False))
     except InputError as error:
         raise InputError(f"coil maps {path}: {error}") from error
-    return replace(scan, maps=guarded(maps.select([0] * len(scan)) if len(maps) == 1 else maps))
 
 
-def _read_maps(path: Path, scan: Scan) -> Stack:
+def write_maps(path: str | Path, scan: Scan, settings: dict[str, Any] | None = None) -> None:
+    """Calibrate a scan, and write (slice, set, coil, row, column) maps that `with_maps` takes.
+
+    >>> scan = Scan.of_kspace(np.ones((3, 4, 16, 16)))
+    >>> write_maps("maps.h5", scan)
+    >>> with_maps(scan, "maps.h5").maps.shape
+    (3, 2, 4, 16, 16)
+    """
+    record = encode_record(
+        "set of coil maps", settings=settings, calibrated_maps=scan.maps_have_phase
+    )
+    planes = Planes("maps", in_file_coils(scan, calibrate(scan)), np.complex64, Geometry())
+    output_driver(Path(path), MAP_OUTPUTS).write_planes(Path(path), planes, record)
+
+
+def _read_maps(path: Path) -> Stack:
     if file_format(path) == "cfl":
         return cfl_maps(path)
     array = only_array(input_driver(path).read_arrays(path), MAP_NAMES)
-    for names in (("slice", "coil", "row", "column"), ("slice", "row", "column", "coil")):
-        axes = names[-len(array.shape) :]
-        sizes = dict(zip(axes, array.shape, strict=False))
-        if (sizes.get("coil"), sizes.get("row"), sizes.get("column")) == scan.kspace.shape[1:]:
-            return arrange(array, axes)
-    raise InputError(f"their shape {array.shape} does not fit k-space of {scan.kspace.shape}")
+    if len(array.shape) not in MAP_AXES:
+        raise InputError(f"their shape {array.shape} has no axes of coils, rows and columns")
+    # If the coils come last, `attach_maps` sees that from the scan's shape.
+    return arrange_maps(array, MAP_AXES[len(array.shape)])

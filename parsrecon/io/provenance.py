@@ -7,7 +7,7 @@ from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.faults import decoding
 from parsrecon.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_NAME = "parsrecon"
 
 Record = dict[str, Any]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from parsrecon.data import preparation as coils
+from parsrecon.data.preparation import compress, whitened
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
@@ -17,6 +17,7 @@ from parsrecon.io.arrays.stored import only_array
 from parsrecon.io.discovery import find_sources
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import input_driver
+from parsrecon.io.maps import with_maps
 from parsrecon.io.provenance import Record
 
 
@@ -28,11 +29,14 @@ def read_scan(
     domain: str | None = None,
     slice_axis: int | None = None,
     whiten: bool = True,
+    maps: str | Path | np.ndarray | None = None,
+    coils: int | None = None,
 ) -> Scan:
     """Open a scan or a stack of images, in any supported format. Slices load when they are used.
 
     A DICOM series is a folder or a list of files. `key`, `axes`, `domain` and `slice_axis` settle
-    what a file does not say (see `ReadOptions`). `whiten` uses the file's noise scan, if any.
+    what a file does not say (see `ReadOptions`). The coils are then whitened with the file's noise
+    scan, if any, given `maps` as by `with_maps`, and compressed to `coils`.
 
     The scan's `kspace` is (slice, coil, row, column), complex, centred and orthonormal. Images are
     transformed to it, and are its `reference`, (slice, row, column).
@@ -49,9 +53,11 @@ def read_scan(
         path = sources[0].files
     with parsing(), np.errstate(all="ignore"):
         scan = input_driver(path[0]).read_scan(path, options)
-        scan = coils.whiten(scan) if whiten else scan
+        scan = whitened(scan) if whiten else scan
     stacks = {name: guarded(stack) for name, stack in vars(scan).items() if type(stack) is Stack}
-    return replace(scan, **stacks)  # type: ignore[arg-type]
+    scan = replace(scan, **stacks)  # type: ignore[arg-type]
+    scan = scan if maps is None else with_maps(scan, maps)
+    return scan if coils is None else compress(scan, coils)
 
 
 def read_record(path: Path) -> Record:

@@ -6,7 +6,7 @@ from typing import Any
 from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
 from parsrecon.errors import SettingError
 from parsrecon.methods.iterative import Penalised
-from parsrecon.operators.matrix import Operator
+from parsrecon.operators.base import Operator
 from parsrecon.optim.proximal import shrink_wavelets
 
 _LAYERS = 10
@@ -42,18 +42,18 @@ class AnalyticPrior(Penalised):
         ops = ops_for(data)
 
         def layer(_: Array, image: Array, constants: Any) -> Array:
-            data, weights = constants
+            operator, data, weights = constants
             # A step of 1 / ‖B‖² at most keeps the layers from diverging.
-            step = 1 / ops.maximum(ops.max(weights, (1, 2, 3)) ** 2, 1.0)[:, None, None]
+            step = 1 / ops.maximum(ops.max(weights, (1, 2, 3), keepdims=True) ** 2, 1.0)
             misfit = times(operator.forward(image), weights) - data
             moved = image - times(operator.adjoint(times(misfit, weights)), step)
             if self.penalty == "quadratic":
                 return times(moved, 1 / (1 + step * self.weight))
             return shrink_wavelets(moved, step * self.weight)
 
-        def iteration(_: Array, state: Any, data: Array) -> Any:
-            image, weights = state
-            image = ops.iterate(layer, image, (data, weights), _LAYERS, _LAYERS)
+        def iteration(_: Array, state: Any, constants: Any) -> Any:
+            (image, weights), (operator, data) = state, constants
+            image = ops.iterate(layer, image, (operator, data, weights), _LAYERS, _LAYERS)
             seen = operator.forward(image)
             pull = operator.forward(operator.adjoint(seen - data))
             slope = ops.real(ops.conj(pull) * (data - 2 * times(seen, weights)))
@@ -63,4 +63,4 @@ class AnalyticPrior(Penalised):
             return image, weights * ops.exp(-_STEP_SIZE * ops.tanh(slope / power))
 
         start = (operator.adjoint(data), 0 * ops.real(data) + 1)
-        return ops.iterate(iteration, start, data, self.iterations, self.iterations)[0]
+        return ops.iterate(iteration, start, (operator, data), self.iterations, self.iterations)[0]

@@ -7,6 +7,7 @@ from typing import Any
 from parsrecon.backend.arrays import Array
 from parsrecon.certify.certificate import Certificate
 from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.data.scan import Scan
 from parsrecon.operators.acquisition import Acquisition
 
 
@@ -16,8 +17,8 @@ class Reconstructor(ABC):
     name: str
     label = ""
     """What the user called it, which may be a path."""
-    needs_maps = True
-    """With several coils."""
+    sets: int | None = None
+    """How many sets of coil maps it uses, with several coils. None: all."""
     is_external = False
     """A user's code: never compiled, and its gradient needs checking."""
     is_single_precision = False
@@ -26,6 +27,8 @@ class Reconstructor(ABC):
     """It treats each slice of a batch as it would that slice alone."""
     has_approximate_gradient = False
     """Its gradient leaves part of the work out, so an attack may fall well short."""
+    chooses_gain = False
+    """With several coils, `for_scan` sets its bound from the mask."""
     keeps_coils = False
     """Its coil images hold all the measured samples, not just what the maps explain."""
 
@@ -34,12 +37,16 @@ class Reconstructor(ABC):
         """The image as each coil sees it, on NumPy or TensorFlow arrays.
 
         Both it and `kspace` are (batch, coil, row, column). Its root-sum-of-squares is the
-        magnitude image. A method that finds one image returns `acquisition.expand` of it.
+        magnitude image. A method that finds images returns `acquisition.expand` of them.
         """
 
     def __call__(self, kspace: Array, acquisition: Acquisition) -> Array:
         """The complex image, (batch, row, column)."""
         return acquisition.combine(self.coil_images(kspace, acquisition))
+
+    def for_scan(self, scan: Scan) -> "Reconstructor":
+        """The method as it runs on `scan`, with any setting that was left open chosen."""
+        return self
 
     def __str__(self) -> str:
         return self.label or self.name

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from parsrecon.backend.arrays import Array, norm, ops_for
 from parsrecon.errors import SettingError
 from parsrecon.methods.iterative import Penalised
-from parsrecon.operators.matrix import Operator
+from parsrecon.operators.base import Operator
 from parsrecon.optim.proximal import shrink_variation, shrink_wavelets
 from parsrecon.optim.solvers import fista, within_tolerance
 
@@ -25,6 +25,7 @@ class Wavelet(Penalised):
     """Minimises ½‖Ax - y‖² + weight · ‖Ψx‖₁, averaged over the shifts of a wavelet transform Ψ."""
 
     name = "wavelet"
+    keeps_coils = True
     weight: float = 5e-4
     iterations: int = 30
     epsilon: float | None = None
@@ -38,8 +39,7 @@ class Wavelet(Penalised):
     def solve(self, data: Array, operator: Operator) -> Array:
         if self.epsilon is not None:
             return within_tolerance(
-                operator.forward,
-                operator.adjoint,
+                operator,
                 data,
                 lambda image: shrink_wavelets(image, _CONSTRAINED_STEP),
                 self.epsilon * norm(data),
@@ -52,7 +52,7 @@ class Wavelet(Penalised):
             ), unused
 
         nothing = ops_for(data).real_like(0, data)
-        return fista(operator.normal, operator.adjoint(data), prox, nothing, self.iterations)
+        return fista(operator, operator.adjoint(data), prox, nothing, self.iterations)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,6 +60,7 @@ class TotalVariation(Penalised):
     """Minimises ½‖Ax - y‖² + weight · TV(x)."""
 
     name = "tv"
+    keeps_coils = True
     weight: float = 1e-3
     iterations: int = 50
 
@@ -71,4 +72,4 @@ class TotalVariation(Penalised):
 
         zero_filled = operator.adjoint(data)
         dual = ops_for(data).stack([0 * zero_filled] * 2)
-        return fista(operator.normal, zero_filled, prox, dual, self.iterations)
+        return fista(operator, zero_filled, prox, dual, self.iterations)

@@ -15,7 +15,7 @@ from parsrecon.methods.iterative import Iterative
 from parsrecon.networks.architecture import Weights
 from parsrecon.networks.decoder import Decoder, Generator
 from parsrecon.operators.acquisition import Acquisition
-from parsrecon.operators.matrix import Operator
+from parsrecon.operators.base import Operator
 from parsrecon.optim.solvers import adam
 
 _LAST_STEPS = 10
@@ -44,6 +44,7 @@ class DeepPrior(Iterative):
     name = "deep-prior"
     is_single_precision = True
     takes_batches = False
+    sets = 1
     has_approximate_gradient = True
 
     iterations: int = 1500
@@ -96,7 +97,7 @@ class DeepPrior(Iterative):
     def _fit(self, data: Array, operator: Operator) -> Array:
         tf, ops, rng = tensorflow(), ops_for(data), np.random.default_rng(0)
         zero_filled, is_mri = operator.adjoint(data), isinstance(operator, Acquisition)
-        generator, shape = self.generator or Decoder(self.width), tuple(zero_filled.shape[1:])
+        generator, shape = self.generator or Decoder(self.width), tuple(zero_filled.shape[2:])
         # A system matrix keeps XLA from compiling the whole loop.
         draw = generator if is_mri else compiled(generator.__call__)
         held, emphasis = rng.random(tuple(data.shape[2:])) < self.held_out, np.ones(1)
@@ -111,7 +112,7 @@ class DeepPrior(Iterative):
         def step(fit: _Fit, data: Array, counted: Array) -> _Fit:
             return self._step(
                 fit,
-                lambda weights: draw(weights, shape),
+                lambda weights: draw(weights, shape)[:, None],
                 lambda image: error(image, data, counted * emphasis),
             )
 

@@ -36,6 +36,7 @@ class OwnModel(Reconstructor):
     name = "external"
     is_external = is_single_precision = True
     takes_batches = False
+    sets = 1
 
     def __init__(self, source: Path | None) -> None:
         self._source = source
@@ -52,7 +53,7 @@ class OwnModel(Reconstructor):
         ops, shape = ops_for(image), (1, *kspace.shape[-2:])
         if tuple(image.shape) not in (shape, (1, *shape)):
             raise InputError(f"{self} returned shape {tuple(image.shape)}, where {shape} is needed")
-        image = ops.reshape(image, shape)
+        image = ops.reshape(image, (1, *shape))
         return acquisition.expand(ops.complex(ops.real(image), ops.imag(image)))
 
 

@@ -1,18 +1,18 @@
 """What the solvers share. They need no training, and work with any linear operator."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array
-from parsrecon.certify.scaling import at_unit_scale, typical_peak
+from parsrecon.backend.arrays import Array, norm
+from parsrecon.certify.scaling import at_unit_scale, unit_norm
 from parsrecon.errors import SettingError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.operators.acquisition import Acquisition
-from parsrecon.operators.matrix import Operator, SystemMatrix
+from parsrecon.operators.base import Operator
+from parsrecon.operators.matrix import SystemMatrix
 
 MAX_ITERATIONS = 10_000
 
@@ -29,11 +29,14 @@ class Iterative(Reconstructor):
 
     @abstractmethod
     def solve(self, data: Array, operator: Operator) -> Array:
-        """The complex image, at unit scale."""
+        """The complex (batch, set, row, column) images, at unit scale."""
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         def reconstruct(scaled: Array) -> Array:
-            return acquisition.expand_with_rest(self.solve(scaled, acquisition), scaled)
+            images = self.solve(scaled, acquisition)
+            if self.keeps_coils and acquisition.sensitivities:
+                return acquisition.with_samples(acquisition.expand(images), scaled)
+            return acquisition.expand_with_rest(images, scaled)
 
         return at_unit_scale(reconstruct, kspace, acquisition)
 
@@ -41,8 +44,8 @@ class Iterative(Reconstructor):
         """The x with matrix @ x ≈ data, in the units of the matrix and the data."""
         if data.size != system.data_shape[-1] or not np.isfinite(data).all():
             raise SettingError(f"the data must be {system.data_shape[-1]} finite numbers")
-        scaled = data.reshape(system.data_shape).astype(complex) / system.norm
-        scale = typical_peak(scaled, math.prod(system.shape)).item() if data.any() else 1
+        scaled = data.reshape(system.data_shape).astype(complex) / system.scale
+        scale = norm(scaled).item() / unit_norm(system.shape) if data.any() else 1
         image = scale * self.solve(scaled / scale, system).reshape(system.shape)
         return image.real if system.is_real and np.isrealobj(data) else image
 

@@ -10,8 +10,8 @@ from functools import cached_property
 from parsrecon.backend.arrays import Array
 from parsrecon.certify.certificate import Certificate, cascade_bound
 from parsrecon.methods.iterative import MAX_ITERATIONS, Iterative, Penalised
-from parsrecon.operators.matrix import Operator
-from parsrecon.optim.solvers import Map, chebyshev, chebyshev_error, conjugate_gradients, landweber
+from parsrecon.operators.base import Operator
+from parsrecon.optim.solvers import chebyshev, chebyshev_error, conjugate_gradients, landweber
 
 _TOLERANCE = 1e-6
 
@@ -27,7 +27,7 @@ class Sense(Penalised):
     def solve(self, data: Array, operator: Operator) -> Array:
         # The factor undoes the penalty's darkening of well-measured parts.
         return (1 + self.weight) * conjugate_gradients(
-            _penalised(operator, self.weight), operator.adjoint(data), self.iterations
+            operator, self.weight, operator.adjoint(data), self.iterations
         )
 
 
@@ -46,8 +46,7 @@ class Tikhonov(Penalised):
         return min(self.iterations, math.ceil(needed))
 
     def solve(self, data: Array, operator: Operator) -> Array:
-        matrix = _penalised(operator, self.weight)
-        return chebyshev(matrix, operator.adjoint(data), self.weight, 1 + self.weight, self._steps)
+        return chebyshev(operator, self.weight, operator.adjoint(data), self._steps)
 
     @property
     def work(self) -> float:
@@ -55,7 +54,7 @@ class Tikhonov(Penalised):
 
     @cached_property
     def certificate(self) -> Certificate:
-        error = chebyshev_error(self.weight, 1 + self.weight, self._steps)
+        error = chebyshev_error(self.weight, self._steps)
         return Certificate(math.hypot((1 + error) / (2 * math.sqrt(self.weight)), 1))
 
 
@@ -67,12 +66,8 @@ class Landweber(Iterative):
     iterations: int = 48
 
     def solve(self, data: Array, operator: Operator) -> Array:
-        return landweber(operator.normal, operator.adjoint(data), self.iterations)
+        return landweber(operator, operator.adjoint(data), self.iterations)
 
     @cached_property
     def certificate(self) -> Certificate:
         return Certificate(cascade_bound([(1, 1)] * self.iterations))
-
-
-def _penalised(operator: Operator, weight: float) -> Map:
-    return lambda image: operator.normal(image) + weight * image

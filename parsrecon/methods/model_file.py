@@ -1,8 +1,6 @@
 """Saving and loading models: our own files, and DeepMRINet's published weights."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,28 +9,16 @@ from parsrecon.io.faults import parsing
 from parsrecon.io.formats import sniff
 from parsrecon.io.formats.numpy import npz_arrays
 from parsrecon.io.weights import read_weights, write_weights
-from parsrecon.networks.architecture import Architecture, Model
-from parsrecon.networks.catalogue import ARCHITECTURES
+from parsrecon.networks.architecture import Model
+from parsrecon.networks.catalogue import build_architecture, describe_architecture
 from parsrecon.networks.deepmrinet import DeepMRINet
+from parsrecon.networks.migrations import migrate
 
 BUNDLED_MODEL = Path(__file__).parent.parent / "models" / "parseval.h5"
 
 
-def describe_architecture(architecture: Architecture) -> dict[str, Any]:
-    return {"name": architecture.name, **asdict(architecture)}
-
-
-def build_architecture(description: dict[str, Any]) -> Architecture:
-    """The inverse of `describe_architecture`, after a trip through JSON."""
-    fields: dict[str, Any] = {
-        key: tuple(v) if isinstance(v, list) else v for key, v in description.items()
-    }
-    if (name := fields.pop("name")) not in ARCHITECTURES:
-        raise InputError(f"its architecture {name!r} is unknown here; upgrade parsrecon")
-    return ARCHITECTURES[name](**fields)
-
-
 def save_model(path: str | Path, model: Model) -> None:
+    """Write the architecture and its weights to an .h5 file."""
     architecture = describe_architecture(model.architecture)
     write_weights(
         Path(path), "model", model.weights, architecture=architecture, training=model.training
@@ -40,14 +26,20 @@ def save_model(path: str | Path, model: Model) -> None:
 
 
 def load_model(path: str | Path = BUNDLED_MODEL) -> Model:
-    """Load a model file or DeepMRINet's published .npz. Neither can run code."""
+    """Load a model file or DeepMRINet's published .npz. Neither can run code.
+
+    >>> save_model("copy.h5", load_model())
+    >>> load_model("copy.h5").architecture.name
+    'ridge'
+    """
     try:
         with parsing():
             if sniff(Path(path)) == "npz":
                 return _published_deepmrinet(Path(path))
             arrays, record = read_weights(Path(path), "model")
             weights = {name: array.astype(np.float32) for name, array in arrays.items()}
-            return Model(build_architecture(record["architecture"]), weights, record["training"])
+            settings, weights = migrate(record["architecture"], weights, record["format_version"])
+            return Model(build_architecture(settings), weights, record["training"])
     except ParsreconError as error:
         raise InputError(f"{path}: {error}") from error
 

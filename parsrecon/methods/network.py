@@ -1,13 +1,14 @@
 """A trained model as a reconstructor."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from parsrecon.backend.arrays import Array, ops_for
 from parsrecon.certify.certificate import Certificate
 from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.data.scan import Scan
 from parsrecon.methods.base import Reconstructor
 from parsrecon.networks.architecture import Model
 from parsrecon.operators.acquisition import Acquisition
@@ -17,7 +18,20 @@ from parsrecon.simulation.masks import MaskSettings
 class Network(Reconstructor):
     def __init__(self, model: Model) -> None:
         self.model, self.name = model, model.architecture.name
-        self.keeps_coils = model.architecture.keeps_coils
+        self.keeps_coils, self.sets = model.architecture.keeps_coils, model.architecture.sets
+        self.chooses_gain = model.architecture.chooses_gain
+        # One object for each choice, so that what was compiled for it is found again.
+        self._variants = {model.architecture: self}
+
+    def for_scan(self, scan: Scan) -> "Network":
+        architecture = self.model.architecture.suited_to(
+            scan.typical_mask | scan.padding, scan.coils
+        )
+        variant = self._variants.setdefault(
+            architecture, Network(replace(self.model, architecture=architecture))
+        )
+        variant.label = self.label
+        return variant
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         ops = ops_for(kspace)

@@ -63,7 +63,8 @@ class PyTorch(OwnModel):
             return image
         tf = tensorflow()
 
-        def backward(upstream: Array) -> Array:
-            return tf.constant(self._ask(**request, upstream=np.asarray(upstream)))
+        def backward(upstream: Array) -> list[Array]:
+            return tf.unstack(self._ask(**request, upstream=np.asarray(upstream)))
 
-        return tf.custom_gradient(lambda _: (tf.constant(image), backward))(kspace)
+        inputs = [kspace, acquisition.maps][: len(request) - 1]
+        return tf.custom_gradient(lambda *_: (tf.constant(image), backward))(*inputs)

@@ -26,19 +26,20 @@ def receive(stream: IO[bytes]) -> "dict[str, np.ndarray]":
 
 
 def _answer(model: Any, request: "dict[str, np.ndarray]") -> np.ndarray:
-    """The image or, given the gradient with respect to it, that with respect to the k-space."""
+    """The image or, given the gradient with respect to it, those for the k-space and any maps."""
     import torch
 
     inputs = [
         torch.from_numpy(request[name]) for name in ("kspace", "mask", "maps") if name in request
     ]
-    kspace = inputs[0].requires_grad_("upstream" in request)
-    with torch.set_grad_enabled(kspace.requires_grad):
+    has_gradient = "upstream" in request
+    variables = [tensor.requires_grad_(has_gradient) for tensor in inputs[::2]]
+    with torch.set_grad_enabled(has_gradient):
         result = model(*inputs).to("cpu", torch.complex64)
-    if kspace.requires_grad:
+    if has_gradient:
         if result.requires_grad:
             result.backward(torch.from_numpy(request["upstream"]))
-        result = torch.zeros_like(kspace) if kspace.grad is None else kspace.grad
+        result = torch.stack([torch.zeros_like(v) if v.grad is None else v.grad for v in variables])
     return result.detach().resolve_conj().numpy()
 
 

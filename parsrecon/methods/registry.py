@@ -19,7 +19,6 @@ from parsrecon.methods.network import Network
 from parsrecon.methods.pytorch import PyTorch
 from parsrecon.methods.zero_filled import ZeroFilled
 from parsrecon.names import DEFAULT_METHOD, METHOD_NAMES
-from parsrecon.networks.ridge import Ridge
 
 _SOLVERS: dict[str, type[Iterative]] = {
     solver.name: solver
@@ -31,11 +30,14 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
     """A method's name or a model, then any settings: `"wavelet,weight=0.002"`.
 
     `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused.
+
+    >>> load_method("parseval", max_gain=3).gain_bound
+    3.0
     """
     name, texts = _parse(str(spec))
     types = _SOLVERS[name].setting_types() if name in _SOLVERS else {}
     settings = _typed(name, texts, types | {"max_gain": float})
-    own_gain = settings.pop("max_gain", max_gain)
+    own_gain = settings.pop("max_gain", max_gain and float(max_gain))
     method: Reconstructor
     if name in _SOLVERS:
         method = _SOLVERS[name](**settings)
@@ -65,8 +67,8 @@ def _load_model(name: str, max_gain: float | None) -> Reconstructor:
     if name != DEFAULT_METHOD and not os.path.exists(name):
         raise SettingError(f"{name!r} is no model file, and none of {', '.join(METHOD_NAMES)}")
     model = load_model(BUNDLED_MODEL if name == DEFAULT_METHOD else name)
-    if max_gain is not None and isinstance(model.architecture, Ridge):
-        model = replace(model, architecture=replace(model.architecture, max_gain=max_gain))
+    if max_gain is not None and (limited := model.architecture.with_max_gain(max_gain)):
+        model = replace(model, architecture=limited)
     return Network(model)
 
 

@@ -1,5 +1,6 @@
 """Running a reconstructor over a scan, on NumPy or under XLA."""
 
+import functools
 import itertools
 import math
 import shutil
@@ -7,17 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.backend.runtime import (
     MemoryFitter,
     compiled,
     device_kind,
     on_device,
     rows_of,
-    tensorflow,
 )
 from parsrecon.backend.threads import allowed_cores, in_parallel
 from parsrecon.data.geometry import Geometry
@@ -28,7 +29,7 @@ from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.writer import write_images
 from parsrecon.methods.base import Reconstructor
-from parsrecon.operators.acquisition import root_sum_of_squares
+from parsrecon.operators.acquisition import Acquisition
 from parsrecon.operators.fourier import crop
 
 # Importing TensorFlow and compiling take some seconds, which only a longer job earns back.
@@ -36,9 +37,24 @@ _SECONDS_WORTH_COMPILING = 25
 _GPU_SLICES, _GPU_SAMPLES = 16, 1 << 24
 
 
+class Written(NamedTuple):
+    """What is known of the images that were written."""
+
+    scores: Scores | None
+    """None with no reference."""
+    gain_bound: float | None
+    bound_assumes: list[str]
+
+
 @dataclass(frozen=True)
 class Runner:
-    """A reconstructor, and where it runs. It compiles once for each shape that it meets."""
+    """A reconstructor, and where it runs. It compiles once for each shape that it meets.
+
+    >>> from parsrecon import load_method
+    >>> runner = Runner(load_method("wavelet"))
+    >>> runner.write(Scan.of_images(np.ones((2, 16, 16))), "images.h5").scores.nmse < 1e-6
+    True
+    """
 
     method: Reconstructor
     device: str = "auto"
@@ -49,27 +65,28 @@ class Runner:
     """How many scans are to come, for `auto` to judge the job by."""
 
     @cached_property
-    def _compiled(self) -> Any:
-        function = self.method.coil_images
-        return function if self.method.is_external else compiled(function)
+    def _compiled(self) -> Callable[[Reconstructor], Any]:
+        return functools.cache(
+            lambda method: (
+                method.coil_images if method.is_external else compiled(method.coil_images)
+            )
+        )
 
     @cached_property
     def _in_pieces(self) -> MemoryFitter:
         return MemoryFitter()
 
-    def _on_numpy(self, group: list[Measurement]) -> Sequence[np.ndarray]:
-        return [self.method.coil_images(one.kspace, one.acquisition) for one in group]
+    def _on_numpy(self, method: Reconstructor, group: list[Measurement]) -> Sequence[np.ndarray]:
+        return [method.coil_images(*measured) for measured in group]
 
-    def _under_xla(self, group: list[Measurement]) -> Sequence[np.ndarray]:
+    def _under_xla(self, method: Reconstructor, group: list[Measurement]) -> Sequence[np.ndarray]:
         # A power of two, filled with repeats, leaves few shapes to compile.
         size = 1 << (len(group) - 1).bit_length()
-        filled = [(one.kspace, one.acquisition) for one in group + group[:1] * (size - len(group))]
-        batch = tensorflow().nest.map_structure(
-            lambda *parts: None if parts[0] is None else np.concatenate(parts), *filled
-        )
+        kspaces, acquisitions = zip(*group + group[:1] * (size - len(group)), strict=True)
+        batch = np.concatenate(kspaces), Acquisition.concatenate(acquisitions)
         with on_device(self.device):
             pieces = self._in_pieces(
-                lambda part: np.asarray(self._compiled(*rows_of(batch, part))), size
+                lambda part: np.asarray(self._compiled(method)(*rows_of(batch, part))), size
             )
         return list(np.concatenate(pieces)[: len(group), None])
 
@@ -78,7 +95,7 @@ class Runner:
             return self.device != "numpy"
         pixels = self.scans * len(scan) * math.prod(scan.grid)
         cores = self.jobs or allowed_cores()
-        is_long = self.method.work * pixels / cores / 1e6 > _SECONDS_WORTH_COMPILING
+        is_long = self.method.for_scan(scan).work * pixels / cores / 1e6 > _SECONDS_WORTH_COMPILING
         return is_long and (self.method.is_faster_compiled or bool(shutil.which("nvidia-smi")))
 
     def _group_size(self, scan: Scan) -> int:
@@ -88,10 +105,14 @@ class Runner:
         return max(1, min(_GPU_SLICES, _GPU_SAMPLES // (scan.coils * math.prod(scan.grid))))
 
     def slices(
-        self, scan: Scan, keep_complex: bool = False, scorer: Scorer | None = None
+        self,
+        scan: Scan,
+        keep_complex: bool = False,
+        scorer: Scorer | None = None,
+        on_measured: Callable[[int, Acquisition], None] = lambda *_: None,
     ) -> Iterator[np.ndarray]:
         """Each slice's image, in order: the cropped magnitude, or complex and uncropped."""
-        is_compiled = self._is_compiled(scan)
+        is_compiled, method = self._is_compiled(scan), self.method.for_scan(scan)
         engine, size = (
             (self._under_xla, self._group_size(scan)) if is_compiled else (self._on_numpy, 1)
         )
@@ -99,7 +120,8 @@ class Runner:
         is_own_reference = scan.coils > 1 and not (scan.is_undersampled or self.method.keeps_coils)
 
         def finish(index: int, measured: Measurement, coil_images: np.ndarray) -> np.ndarray:
-            kspace, acquisition = measured.kspace, measured.acquisition
+            kspace, acquisition = measured
+            on_measured(index, acquisition)
             magnitude = crop(root_sum_of_squares(coil_images)[0], scan.image_shape)
             if not np.isfinite(magnitude).all():
                 raise InputError(f"{self.method} overflowed on slice {index}; check its weights")
@@ -114,9 +136,9 @@ class Runner:
 
         def reconstruct_group(at: int) -> list[np.ndarray]:
             indices = range(len(scan))[at * size : (at + 1) * size]
-            group = [measure(scan, index, self.method.needs_maps) for index in indices]
+            group = [measure(scan, index, method.sets) for index in indices]
             with np.errstate(all="ignore"):
-                return list(map(finish, indices, group, engine(group)))
+                return list(map(finish, indices, group, engine(method, group)))
 
         groups = in_parallel(reconstruct_group, math.ceil(len(scan) / size), self.jobs)
         return itertools.chain.from_iterable(groups)
@@ -135,11 +157,17 @@ class Runner:
         keep_complex: bool = False,
         settings: dict[str, Any] | None = None,
         on_slice: Callable[[], None] = lambda: None,
-    ) -> Scores | None:
-        """Stream the images to a file. Returns their scores, if there is a reference."""
+    ) -> Written:
+        """Stream the images to a file."""
         truth = scan.truth
         scorer = Scorer(truth) if truth else None
-        slices = self.slices(scan, keep_complex, scorer)
+        method = self.method.for_scan(scan)
+        proof, assumed = method.certificate, dict[int, list[str]]()
+
+        def note(index: int, acquisition: Acquisition) -> None:
+            assumed[index] = proof.assumptions(acquisition) if proof else []
+
+        slices = self.slices(scan, keep_complex, scorer, note)
 
         def following(_: int) -> np.ndarray:
             image = next(slices)
@@ -151,7 +179,9 @@ class Runner:
         write_images(
             path, Stack(shape, following), geometry, settings or self.settings(keep_complex)
         )
-        return scorer.scores() if scorer else None
+        # Slices may differ in their calibration blocks.
+        lines = dict.fromkeys(line for index in sorted(assumed) for line in assumed[index])
+        return Written(scorer.scores() if scorer else None, method.gain_bound, list(lines))
 
 
 def _uncropped(scan: Scan) -> Geometry:

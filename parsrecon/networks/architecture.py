@@ -33,12 +33,18 @@ class Architecture(ABC):
     """If so, `cascade` takes `statistics`: see `UNet`."""
     keeps_coils: ClassVar[bool] = False
     """Its coil images hold all the measured samples, not just what the maps explain."""
+    sets: ClassVar[int | None] = 1
+    """How many sets of coil maps it uses. None: all."""
+    is_adversarial: ClassVar[bool] = False
+    """It is trained against a discriminator of the same `width`."""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
-    parseval: bool = False
+    parseval: bool | None = None
+    """Constrain it, so that it has a useful bound. None: only if it is given a maximum gain."""
     scaling: Scaling = "norm"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "parseval", bool(self.parseval))
         if self.parseval and not self.has_parseval_form:
             raise SettingError(f"{self.name} has no Parseval form; ridge and deepmrinet have")
 
@@ -46,6 +52,23 @@ class Architecture(ABC):
     def from_shorthands(cls, sizes: dict[str, Any]) -> dict[str, Any]:
         """`sizes`, with what `parsrecon train` takes in place of a field turned into that field."""
         return sizes
+
+    def with_max_gain(self, max_gain: float) -> "Architecture | None":
+        """The same weights' network under another limit, if it has a dial for that."""
+        return None
+
+    @property
+    def chooses_gain(self) -> bool:
+        """Whether `suited_to` sets its limit, with several coils."""
+        return False
+
+    def suited_to(self, mask: np.ndarray, coils: int) -> "Architecture":
+        """With any setting that was left open chosen for this (row, column) mask."""
+        return self
+
+    def dial_options(self, max_gain: float) -> dict[str, Any]:
+        """What makes `cascade` run under `max_gain`, with no new compilation."""
+        raise SettingError("only the ridge architecture has a dial")
 
     @property
     def patch_multiple(self) -> int:

@@ -1,9 +1,9 @@
 """The architectures, by the names that `--arch` and model files use."""
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
-from parsrecon.errors import SettingError
+from parsrecon.errors import InputError, SettingError
 from parsrecon.networks.architecture import Architecture
 from parsrecon.networks.deepmrinet import DeepMRINet
 from parsrecon.networks.learned_tikhonov import LearnedTikhonov
@@ -14,6 +14,20 @@ from parsrecon.networks.unet import Dagan, UNet
 ARCHITECTURES: dict[str, type[Architecture]] = {
     kind.name: kind for kind in (Ridge, DeepMRINet, UNet, Dagan, Lista, LearnedTikhonov)
 }
+
+
+def describe_architecture(architecture: Architecture) -> dict[str, Any]:
+    return {"name": architecture.name, **asdict(architecture)}
+
+
+def build_architecture(description: dict[str, Any]) -> Architecture:
+    """The inverse of `describe_architecture`, after a trip through JSON."""
+    fields: dict[str, Any] = {
+        key: tuple(v) if isinstance(v, list) else v for key, v in description.items()
+    }
+    if (name := fields.pop("name")) not in ARCHITECTURES:
+        raise InputError(f"its architecture {name!r} is unknown here; upgrade parsrecon")
+    return ARCHITECTURES[name](**fields)
 
 
 def choose_architecture(

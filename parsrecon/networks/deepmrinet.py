@@ -49,6 +49,7 @@ class DeepMRINet(Architecture):
     """The step of the Parseval retraction."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (1 <= self.stages <= 100 and 1 <= self.width <= 1024):
             raise SettingError("deepmrinet takes 1 to 100 stages and a width of 1 to 1024")
         if not 1 <= len(self.kernel_sizes) <= 100 or set(self.kernel_sizes) - {1, 3, 5, 7, 9}:
@@ -121,8 +122,8 @@ class DeepMRINet(Architecture):
     def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
         image = zero_filled = acquisition.adjoint(kspace)
         for stage, step in enumerate(self.data_steps):
-            image = from_channels(self._denoise(weights, stage, to_channels(image, -1)), -1)
-            image = acquisition.data_step(image, zero_filled, step)
+            denoised = self._denoise(weights, stage, to_channels(image[:, 0], -1))
+            image = acquisition.data_step(from_channels(denoised, -1)[:, None], zero_filled, step)
         return acquisition.expand(image)
 
     def _denoise(self, weights: Weights, stage: int, channels: Array) -> Array:

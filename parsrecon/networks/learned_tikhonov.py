@@ -76,22 +76,27 @@ class LearnedTikhonov(Architecture):
         filters = weights["filters.kernel"]
         ops = ops_for(filters)
         return RidgePenalty(
-            (filters @ ops.real_like(cosine_basis(self.kernel_size), filters))[None],
-            _LOWEST_THRESHOLD * (1 + ops.exp(2 * weights["threshold.bias"]))[None],
-            _STIFFEST * sigmoid(2 * weights["strength.bias"])[None],
+            (filters @ ops.real_like(cosine_basis(self.kernel_size), filters))[None, None],
+            _LOWEST_THRESHOLD
+            * (1 + ops.exp(2 * weights["threshold.bias"]))[None, None, None, None],
+            _STIFFEST * sigmoid(2 * weights["strength.bias"])[None, None],
         )
 
     def cascade(self, weights: Weights, kspace: Array, acquisition: Acquisition) -> Array:
         ops = ops_for(kspace)
 
         def gradient(image: Array, constants: Any) -> Array:
-            penalty, zero_filled = constants
+            penalty, zero_filled, operator = constants
             of_penalty = ops.ifft2(penalty.gradient(ops.fft2(image)))
-            return times(acquisition.normal(image) - zero_filled + of_penalty, 1 / (1 + _STIFFEST))
+            return times(operator.normal(image) - zero_filled + of_penalty, 1 / (1 + _STIFFEST))
 
         start = acquisition.adjoint(kspace)
         image = minimise(
-            gradient, start, (self.penalty(weights), start), _TOLERANCE, _MOST_ITERATIONS
+            gradient,
+            start,
+            (self.penalty(weights), start, acquisition),
+            _TOLERANCE,
+            _MOST_ITERATIONS,
         )
         return acquisition.expand_with_rest(image, kspace)
 

@@ -68,7 +68,7 @@ class Lista(Architecture):
 
         # Real and imaginary parts go through the same filters, as two halves of the batch.
         def encode(image: Array, weights: Weights) -> Array:
-            parts = ops.reshape(to_channels(image, 0), (-1, *image.shape[1:], 1))
+            parts = ops.reshape(to_channels(image, 0), (-1, *image.shape[2:], 1))
             return ops.conv2d(parts, weights["encoder.kernel"])
 
         def decode(codes: Array, weights: Weights) -> Array:
@@ -81,12 +81,12 @@ class Lista(Architecture):
             return codes - ops.reshape(clip(parts, ops.sum(parts**2, 0), thresholds), codes.shape)
 
         def layer(_: Array, codes: Array, constants: Any) -> Array:
-            weights, target = constants
-            misfit = acquisition.normal(decode(codes, weights)) - target
+            weights, target, operator = constants
+            misfit = operator.normal(decode(codes, weights)) - target
             return shrink(codes - encode(misfit, weights), weights)
 
         first, later = shrink(encode(zero_filled, weights), weights), self.stages - 1
-        codes = ops.iterate(layer, first, (weights, zero_filled), later, self.stages)
+        codes = ops.iterate(layer, first, (weights, zero_filled, acquisition), later, self.stages)
         return acquisition.expand(acquisition.data_step(decode(codes, weights), zero_filled, 1.0))
 
     def spectra(

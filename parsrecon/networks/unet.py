@@ -105,7 +105,7 @@ class UNet(Architecture):
         statistics: Weights | None = None,
     ) -> Array:
         """Given `statistics`, batch norm is in training, and leaves the batch's own there."""
-        ops, image = ops_for(kspace), acquisition.adjoint(kspace)
+        ops, image = ops_for(kspace), acquisition.adjoint(kspace)[:, 0]
 
         def finish(layer: str, hidden: Array, leak: float) -> Array:
             if _is_normalised(layer):
@@ -131,7 +131,7 @@ class UNet(Architecture):
                 hidden = ops.concat([hidden, skips[level - 1]], -1)
             hidden = finish(f"up{level}", double(hidden, weights[f"up{level}.kernel"]), 0.0)
         change = ops.tanh(ops.conv2d(hidden, weights["output.kernel"]) + weights["output.bias"])
-        return acquisition.expand(image + from_channels(change[:, :rows, :columns], -1))
+        return acquisition.expand((image + from_channels(change[:, :rows, :columns], -1))[:, None])
 
     def spectra(
         self, weights: Weights, acquisition: Acquisition | None = None
@@ -162,6 +162,7 @@ class Dagan(UNet):
     """The same network. Only its training differs: `training/gan.py`."""
 
     name: ClassVar[str] = "dagan"
+    is_adversarial: ClassVar[bool] = True
 
 
 def _is_normalised(layer: str) -> bool:

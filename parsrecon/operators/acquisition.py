@@ -1,69 +1,133 @@
-"""The measurement operator A: coil maps, then the Fourier transform, then the mask."""
+"""The operator of a Cartesian scan: sensitivities, then the Fourier transform, then sampling."""
 
-from typing import NamedTuple
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any, Self
 
-from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
-from parsrecon.operators.fourier import fft2c, ifft2c, uncentre
+import numpy as np
+
+from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, times
+from parsrecon.operators.base import Operator
+from parsrecon.operators.fourier import Fourier
+from parsrecon.operators.sampling import CartesianSampling
+from parsrecon.operators.sensitivities import Block, Sensitivities
 
 
-class Acquisition(NamedTuple):
-    """How a batch of slices was measured. ‖A‖ ≤ 1.
+class Acquisition(Operator):
+    """How a batch of slices was measured: the A of y = A x, with ‖A‖ ≤ 1.
 
-    Images are (batch, row, column) and k-space is (batch, coil, row, column), both complex and
+    Images are (batch, set, row, column), with one image for each set of coil maps. With no maps,
+    they are the coils' own images. K-space is (batch, coil, row, column). Both are complex and
     centred.
+
+    >>> acquisition = Acquisition(mask=np.ones((1, 1, 4, 4)), maps=np.full((1, 4, 4, 4), 0.5 + 0j))
+    >>> acquisition.forward(np.ones((1, 1, 4, 4), complex)).shape
+    (1, 4, 4, 4)
     """
 
-    mask: Array
-    """Zeros and ones, (batch, 1, row, column)."""
-    maps: Array | None = None
-    """Coil sensitivities with Σ|S|² ≤ 1, shaped like the k-space. None for one coil."""
+    _array_names = ("sampling", "sensitivities")
 
-    def expand(self, image: Array) -> Array:
-        """What each coil sees of an image."""
-        return image[:, None] if self.maps is None else image[:, None] * self.maps
+    def __init__(
+        self,
+        mask: CartesianSampling | np.ndarray,
+        maps: Sensitivities | np.ndarray | None = None,
+        compressed_from: Block | None = None,
+    ) -> None:
+        """`compressed_from` is the block that virtual coils were estimated from, if any were."""
+        self.sampling = mask if isinstance(mask, CartesianSampling) else CartesianSampling(mask)
+        self.sensitivities = Sensitivities(maps) if isinstance(maps, np.ndarray) else maps
+        self.compressed_from = compressed_from
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Acquisition"]) -> "Acquisition":
+        """One batch of several, to run a method on. It keeps no record of what was estimated."""
+        measured = np.concatenate([part.sampling.measured for part in parts])
+        known = np.concatenate([part.sampling.known for part in parts])
+        coils = [part.sensitivities for part in parts if part.sensitivities]
+        maps = np.concatenate([each.maps for each in coils]) if coils else None
+        return cls(
+            CartesianSampling(measured, known - measured),
+            Sensitivities(maps, has_phase=coils[0].has_phase) if coils else None,
+        )
+
+    def with_sensitivities(self, sensitivities: Sensitivities | None) -> Self:
+        changed = copy.copy(self)
+        changed.sensitivities = sensitivities
+        return changed
+
+    @property
+    def factors(self) -> list[Operator]:
+        """In the order that `forward` applies them."""
+        return [*filter(None, [self.sensitivities]), Fourier(), self.sampling]
+
+    @property
+    def norm(self) -> float:
+        return math.prod(factor.norm or math.inf for factor in self.factors)
+
+    def assumptions(self) -> list[str]:
+        assumed = [line for factor in self.factors[::-1] for line in factor.assumptions()]
+        assumed += [self.compressed_from.assumption()] if self.compressed_from else []
+        return list(dict.fromkeys(assumed))
+
+    @property
+    def mask(self) -> Array:
+        """(batch, 1, row, column): ones where a sample is measured, or known to be zero."""
+        return self.sampling.known
+
+    @property
+    def maps(self) -> Array | None:
+        """The first set of coil maps, (batch, coil, row, column), if there are any."""
+        return self.sensitivities.maps[:, 0] if self.sensitivities else None
+
+    def forward(self, values: Array, /) -> Array:
+        for factor in self.factors:
+            values = factor.forward(values)
+        return values
+
+    def adjoint(self, values: Array, /) -> Array:
+        for factor in reversed(self.factors):
+            values = factor.adjoint(values)
+        return values
+
+    def normal(self, values: Array, /) -> Array:
+        if not (coils := self.sensitivities):
+            return self.sampling.alias(values)
+
+        def of_strip(part: Any, maps: Array) -> tuple[Array]:
+            strip = coils.with_maps(maps)
+            return (strip.adjoint(self.sampling.alias(strip.forward(part(values)))),)
+
+        return ops_for(values).in_strips(of_strip, [coils.maps], self.sampling.line_axis)[0]
+
+    def data_step(self, images: Array, zero_filled: Array, step: Array) -> Array:
+        """x - τ A*(A x - y), given A* y. On one coil, τ = 1 puts the measured samples back."""
+        return images - times(self.normal(images) - zero_filled, step)
+
+    def zero_filled_coils(self, kspace: Array) -> Array:
+        """Each coil's image, with the missing samples taken as zero."""
+        return Fourier().adjoint(self.sampling.adjoint(kspace))
+
+    def expand(self, images: Array) -> Array:
+        """What each coil sees of the images."""
+        return self.sensitivities.forward(images) if self.sensitivities else images
+
+    def expand_with_rest(self, images: Array, kspace: Array) -> Array:
+        """`expand`, plus what the data shows where no map reaches, so that nothing is blanked."""
+        if not self.sensitivities:
+            return images
+        rest = self.zero_filled_coils(kspace - self.forward(images))
+        return self.expand(images) + times(rest, self.sensitivities.unseen_share())
+
+    def with_samples(self, coil_images: Array, kspace: Array) -> Array:
+        """The coil images, with the measured samples put back."""
+        return coil_images - self.sampling.alias(coil_images) + self.zero_filled_coils(kspace)
 
     def combine(self, coil_images: Array) -> Array:
-        """The adjoint of `expand`. With several coils and no maps, their root-sum-of-squares."""
-        ops = ops_for(coil_images)
-        if self.maps is not None:
-            return ops.sum(coil_images * ops.conj(self.maps), 1)
+        """One complex (batch, row, column) image. With no maps, the root-sum-of-squares."""
+        if self.sensitivities:
+            return self.sensitivities.combine(coil_images)
         if coil_images.shape[1] == 1:
             return coil_images[:, 0]
         magnitude = root_sum_of_squares(coil_images)
-        return ops.complex(magnitude, 0 * magnitude)
-
-    def forward(self, image: Array) -> Array:
-        """A x."""
-        return times(fft2c(self.expand(image)), self.mask)
-
-    def adjoint(self, kspace: Array) -> Array:
-        """A* y: the zero-filled image."""
-        return self.combine(ifft2c(times(kspace, self.mask)))
-
-    def expand_with_rest(self, image: Array, kspace: Array) -> Array:
-        """`expand`, plus what the data shows where no map reaches, so that nothing is blanked."""
-        if self.maps is None:
-            return self.expand(image)
-        ops = ops_for(image)
-        unreached = ops.real_like(ops.sum(squared_modulus(self.maps), 1, keepdims=True) == 0, image)
-        return self.expand(image) + times(ifft2c(kspace - self.forward(image)), unreached)
-
-    def normal(self, image: Array) -> Array:
-        """A* A x. The shifts of the centred transforms cancel, so they are left out."""
-        ops = ops_for(image)
-        return self.combine(ops.ifft2(times(ops.fft2(self.expand(image)), uncentre(self.mask))))
-
-    def data_step(self, image: Array, zero_filled: Array, step: Array) -> Array:
-        """x - τ A*(A x - y), given A* y. On one coil, τ = 1 puts the measured samples back."""
-        return image - times(self.normal(image) - zero_filled, step)
-
-
-def root_sum_of_squares(coil_images: Array) -> Array:
-    """The magnitude over the third axis from the end, at any intensity scale."""
-    ops = ops_for(coil_images)
-    if coil_images.shape[-3] == 1:
-        return ops.abs(coil_images[..., 0, :, :])
-    unit = ops.stop_gradient(ops.maximum(ops.max(ops.abs(coil_images)), 1e-30))
-    squares = ops.sum(squared_modulus(times(coil_images, 1 / unit)), -3)
-    # The floor keeps the gradient finite where every coil is zero.
-    return unit * ops.sqrt(ops.maximum(squares, 1e-30)) * ops.real_like(squares > 0, squares)
+        return ops_for(magnitude).complex(magnitude, 0 * magnitude)

@@ -1,6 +1,19 @@
 """Centred, orthonormal Fourier transforms of the last two axes. Both centres are at N // 2."""
 
 from parsrecon.backend.arrays import Array, ops_for
+from parsrecon.operators.base import Operator
+
+
+class Fourier(Operator):
+    """Coil images to k-space on the same grid. It is unitary."""
+
+    norm = 1.0
+
+    def forward(self, values: Array, /) -> Array:
+        return fft2c(values)
+
+    def adjoint(self, values: Array, /) -> Array:
+        return ifft2c(values)
 
 
 def centre(array: Array) -> Array:

@@ -1,6 +1,6 @@
-"""Iterative solvers. They take plain callables.
+"""Iterative solvers, for an operator A with ‖A‖ ≤ 1.
 
-Data that a gradient must reach goes in as an argument, never inside a callable.
+What a gradient must reach, the operator included, goes in as an argument, never inside a callable.
 """
 
 import math
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.operators.base import Operator
 
 Map = Callable[[Array], Array]
 Prox = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -21,18 +22,20 @@ def _inner(first: Array, second: Array) -> Array:
     )
 
 
-def fista(normal: Map, back_projection: Array, prox: Prox, memory: Array, steps: int) -> Array:
-    """Minimise ½‖Ax - y‖² + R(x), given A*A with ‖A‖ ≤ 1 and A*y (Beck and Teboulle, 2009)."""
+def fista(
+    operator: Operator, back_projection: Array, prox: Prox, memory: Array, steps: int
+) -> Array:
+    """Minimise ½‖Ax - y‖² + R(x), given A*y (Beck and Teboulle, 2009)."""
     ops = ops_for(back_projection)
 
-    def step(index: Array, state: Any, target: Array) -> Any:
-        previous, ahead, memory = state
+    def step(index: Array, state: Any, constants: Any) -> Any:
+        (previous, ahead, memory), (operator, target) = state, constants
         index = ops.real_like(index, target)
-        current, memory = prox(ahead - normal(ahead) + target, memory, index / steps)
+        current, memory = prox(ahead - operator.normal(ahead) + target, memory, index / steps)
         return current, _look_ahead(current, previous, index), memory
 
     start = (back_projection, back_projection, memory)
-    return ops.iterate(step, start, back_projection, steps, steps)[0]
+    return ops.iterate(step, start, (operator, back_projection), steps, steps)[0]
 
 
 def minimise(
@@ -65,21 +68,21 @@ def _look_ahead(current: Array, previous: Array, index: Array) -> Array:
     return current + times(current - previous, index / (index + 3))
 
 
-def landweber(normal: Map, back_projection: Array, steps: int) -> Array:
-    """Gradient descent on ½‖Ax - y‖² from A*y, given A*A with ‖A‖ ≤ 1 (Landweber, 1951)."""
-    return ops_for(back_projection).iterate(
-        lambda _, image, target: image - normal(image) + target,
-        back_projection,
-        back_projection,
-        steps,
-        steps,
-    )
+def landweber(operator: Operator, back_projection: Array, steps: int) -> Array:
+    """Gradient descent on ½‖Ax - y‖², from A*y (Landweber, 1951)."""
+
+    def step(_: Array, image: Array, constants: Any) -> Array:
+        operator, target = constants
+        return image - operator.normal(image) + target
+
+    constants = (operator, back_projection)
+    return ops_for(back_projection).iterate(step, back_projection, constants, steps, steps)
 
 
 def within_tolerance(
-    forward: Map, adjoint: Map, data: Array, prox: Map, tolerance: Array, steps: int
+    operator: Operator, data: Array, prox: Map, tolerance: Array, steps: int
 ) -> Array:
-    """Minimise R(x) subject to ‖Ax - y‖ ≤ tolerance, for ‖A‖ ≤ 1 (Chambolle and Pock, 2011).
+    """Minimise R(x) subject to ‖Ax - y‖ ≤ tolerance (Chambolle and Pock, 2011).
 
     The last step is a projection, so the constraint holds exactly if A A* is the identity.
     """
@@ -92,52 +95,56 @@ def within_tolerance(
         return times(residual, 1 - radius * ops.rsqrt(ops.maximum(squares, radius**2 + 1e-20)))
 
     def step(_: Array, state: Any, constants: Any) -> Any:
-        (previous, dual), (data, radius) = state, constants
-        current = prox(previous - adjoint(dual))
-        return current, excess(dual + forward(2 * current - previous) - data, radius)
+        (previous, dual), (operator, data, radius) = state, constants
+        current = prox(previous - operator.adjoint(dual))
+        return current, excess(dual + operator.forward(2 * current - previous) - data, radius)
 
-    image = ops.iterate(step, (adjoint(data), 0 * data), (data, tolerance), steps, steps)[0]
-    return image - adjoint(excess(forward(image) - data, tolerance))
+    start = (operator.adjoint(data), 0 * data)
+    image = ops.iterate(step, start, (operator, data, tolerance), steps, steps)[0]
+    return image - operator.adjoint(excess(operator.forward(image) - data, tolerance))
 
 
-def conjugate_gradients(matrix: Map, target: Array, steps: int) -> Array:
-    """Solve M x = target for a positive semi-definite M, with a target of about unit size."""
+def conjugate_gradients(operator: Operator, weight: float, target: Array, steps: int) -> Array:
+    """Solve (A*A + weight) x = target, with a target of about unit size."""
     # Once converged, the floor turns further steps into nothing instead of 0 / 0.
     floor = 1e-14
 
-    def step(_: Array, state: Any, __: Any) -> Any:
+    def step(_: Array, state: Any, operator: Operator) -> Any:
         solution, residual, direction = state
-        product, before = matrix(direction), _inner(residual, residual)
+        product, before = (
+            operator.normal(direction) + weight * direction,
+            _inner(residual, residual),
+        )
         length = before / (_inner(direction, product) + floor)
         residual = residual - times(product, length)
         turn = _inner(residual, residual) / (before + floor)
         return solution + times(direction, length), residual, residual + times(direction, turn)
 
-    return ops_for(target).iterate(step, (0 * target, target, target), target, steps, steps)[0]
+    return ops_for(target).iterate(step, (0 * target, target, target), operator, steps, steps)[0]
 
 
-def chebyshev(matrix: Map, target: Array, lowest: float, highest: float, steps: int) -> Array:
-    """Solve M x = target, where M's eigenvalues lie from `lowest` to `highest`.
+def chebyshev(operator: Operator, weight: float, target: Array, steps: int) -> Array:
+    """Solve (A*A + weight) x = target.
 
     Unlike conjugate gradients it is linear in the target, so its gain can be proved.
     """
     ops = ops_for(target)
-    middle, radius = (highest + lowest) / 2, (highest - lowest) / 2
+    middle, radius = weight + 0.5, 0.5
 
-    def step(_: Array, state: Any, __: Any) -> Any:
+    def step(_: Array, state: Any, operator: Operator) -> Any:
         solution, residual, change, ratio = state
-        residual = residual - matrix(change)
+        residual = residual - operator.normal(change) - weight * change
         following = 1 / (2 * middle / radius - ratio)
         turned = times(change, following * ratio) + times(residual, 2 * following / radius)
         return solution + change, residual, turned, following
 
     start = (0 * target, target, times(target, 1 / middle), ops.real_like(radius / middle, target))
-    return ops.iterate(step, start, target, steps, steps)[0]
+    return ops.iterate(step, start, operator, steps, steps)[0]
 
 
-def chebyshev_error(lowest: float, highest: float, steps: int) -> float:
+def chebyshev_error(weight: float, steps: int) -> float:
     """The most that `chebyshev` is off by along any eigenvector, as a share of the solution."""
-    decay = math.exp(-steps * math.acosh((highest + lowest) / (highest - lowest)))
+    decay = math.exp(-steps * math.acosh(1 + 2 * weight))
     return 2 * decay / (1 + decay**2)
 
 

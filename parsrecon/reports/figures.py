@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.io.atomic import replacing
-from parsrecon.operators.fourier import crop
+from parsrecon.operators.fourier import crop, ifft2c
 from parsrecon.reports.text import bound, percent, printable, short
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def attack_figure(findings: Sequence["Finding"]) -> Figure:
 
 
 def as_image(found: "Finding", kspace: np.ndarray) -> np.ndarray:
-    return np.abs(crop(found.measured.acquisition.adjoint(kspace[None])[0], found.clean.shape))
+    return crop(root_sum_of_squares(ifft2c(kspace)), found.clean.shape)
 
 
 def spectra_figure(layers: Sequence[LayerSpectrum]) -> Figure:

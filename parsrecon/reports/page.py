@@ -14,7 +14,7 @@ from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.io.atomic import replacing
 from parsrecon.reports import audit_figures
 from parsrecon.reports.figures import attack_figure, spectra_figure
-from parsrecon.reports.tables import Rows, audit_rows, detail_rows, finding_rows
+from parsrecon.reports.tables import Rows, audit_rows, coverage_lines, detail_rows, finding_rows
 from parsrecon.reports.text import bound, local_text, printable
 from parsrecon.reports.verdicts import verdict
 from parsrecon.robustness.attack import Finding
@@ -103,12 +103,11 @@ class Page:
         curve = [f for f in findings if f.slice == worst.slice and not f.transferred_from]
         figures = [audit_figures.gain_figure([curve])] if len(curve) > 1 else []
         text = f"Worst gain found: {worst.gain:.2f}. Proved bound: {bound(worst.scan_gain_bound)}."
+        text = " ".join([text, *coverage_lines(findings)])
         self._add(2, name, text, [_with_methods(findings)], [*figures, attack_figure(findings)])
 
-    def add_layers(
-        self, method: str, gain_bound: float | None, layers: Sequence[LayerSpectrum]
-    ) -> None:
-        text = f"Proved gain bound, for any fixed mask, coil maps and scale: {bound(gain_bound)}."
+    def add_layers(self, method: str, proved: str, layers: Sequence[LayerSpectrum]) -> None:
+        text = f"{proved[0].upper()}{proved[1:]}."
         self._add(2, method, text, [], [spectra_figure(layers)] if layers else [])
 
     def add_failure(self, name: str, error: str) -> None:

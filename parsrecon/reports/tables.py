@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from parsrecon.certify.spectra import LayerSpectrum
-from parsrecon.reports.text import bound, number, percent, printable
+from parsrecon.reports.text import bound, coverage_text, number, percent, printable
 
 if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
@@ -107,3 +107,14 @@ def detail_rows(audits: Sequence["Audit"]) -> Rows:
         | {audit.worst.method: f"{audit.details[at].recovered:.0%}" for audit in audits}
         for at, detail in enumerate(audits[0].details)
     ]
+
+
+def coverage_lines(findings: Sequence[Finding]) -> list[str]:
+    """What each method's bound covers, to stand under a table of findings."""
+    lines = (
+        f"The bound of {found.method} holds {coverage_text(found.bound_assumes)}"
+        + ("." if found.scan_gain_bound == found.gain_bound else ", up to the budget.")
+        for found in findings
+        if found.scan_gain_bound is not None
+    )
+    return list(dict.fromkeys(lines))

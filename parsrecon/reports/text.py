@@ -1,11 +1,13 @@
 """Numbers and users' text, as they are shown."""
 
 import math
+from collections.abc import Iterable
 from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from parsrecon.data.metrics import Scores
+    from parsrecon.methods.base import Reconstructor
     from parsrecon.robustness.audit import LocalGains
 
 
@@ -32,6 +34,28 @@ def bound(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "none"
     return format(float(Context(4, ROUND_CEILING).create_decimal(repr(value))), ".4g")
+
+
+def coverage_text(assumptions: Iterable[str]) -> str:
+    """Which pairs of scans a bound holds for, as the end of a sentence."""
+    conditions = [line for line in assumptions if line != "exact arithmetic"]
+    if len(conditions) > 1:
+        conditions = [", ".join(conditions[:-1]), conditions[-1]]
+    return f"for any error in the measured samples, if {' and '.join(conditions)}"
+
+
+def method_bound_text(method: "Reconstructor") -> str:
+    """A method's bound and all that it covers, with no scan at hand."""
+    if not (proof := method.certificate):
+        return "no bound is proved"
+    text = f"proved gain bound {bound(proof.gain_bound)}, "
+    text += coverage_text(["the mask is the same", *proof.scale_assumptions])
+    if method.sets == 0:
+        return text
+    text += ". With several coils, the maps must be given, or the error must spare the calibration block"
+    if method.chooses_gain:
+        text += "; their bound is set by the mask, unless you give --max-gain"
+    return text
 
 
 def scores_text(scores: "Scores") -> str:

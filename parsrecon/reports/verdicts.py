@@ -1,6 +1,6 @@
 """An audit in plain words."""
 
-from parsrecon.reports.text import bound, number, percent
+from parsrecon.reports.text import bound, coverage_text, number, percent
 from parsrecon.robustness.audit import Audit
 from parsrecon.robustness.sampling import ACCELERATIONS
 
@@ -32,7 +32,10 @@ def _stability(audit: Audit) -> str:
         found += " The search had only an approximate gradient."
     if limit is None:
         return f"{found} No limit is proved, so a worse one may exist."
-    return f"{found} It is proved that none of its size grows more than {bound(limit)} times."
+    return (
+        f"{found} An error of that size is proved to grow at most {bound(limit)} times. "
+        f"That holds {coverage_text(audit.worst.bound_assumes)}."
+    )
 
 
 def _details(audit: Audit) -> str:

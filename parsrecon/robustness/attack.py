@@ -1,21 +1,21 @@
 """Attacking a reconstructor on the slices of a scan."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from parsrecon.backend.threads import in_parallel
-from parsrecon.data.measurement import Measurement, measure
+from parsrecon.data.measurement import Measurement, calibrate, measure
 from parsrecon.data.metrics import score
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
 from parsrecon.methods.base import Reconstructor
-from parsrecon.operators.acquisition import root_sum_of_squares
 from parsrecon.operators.fourier import crop
 from parsrecon.robustness.jacobian import check_gradient
-from parsrecon.robustness.probe import Differentiator, Distance, Probe, length
+from parsrecon.robustness.probe import Differentiator, Distance, Probe, gain_of, length
 from parsrecon.robustness.searches import BudgetSearch, OnStep, ThesisSearch
 
 Search = BudgetSearch | ThesisSearch
@@ -35,8 +35,12 @@ class Objective:
         if self.kind not in ("change", "error"):
             raise SettingError("the objective is change or error")
 
-    def goal(self, probe: Probe, part: Scan) -> Distance:
-        shape, weights, anchor = part.image_shape, np.ones(probe.clean.shape), probe.clean
+    def distance(self, probe: Probe, part: Scan) -> Distance:
+        shape, weights, anchor = (
+            part.image_shape,
+            np.ones(probe.clean.image.shape),
+            probe.clean.image,
+        )
         if self.region or self.kind == "error":
             top, bottom, left, right = self.region or (0, shape[0], 0, shape[1])
             if not (0 <= top < bottom <= shape[0] and 0 <= left < right <= shape[1]):
@@ -62,6 +66,8 @@ class Finding:
     budget: float
     """‖δ‖ / ‖y‖."""
     gain: float
+    magnitude_gain: float
+    """That of the magnitude image, for the same perturbation."""
     noise_gain: float
     """The mean gain of random noise of the same size."""
     gradient_steps: int
@@ -71,6 +77,7 @@ class Finding:
     scan_gain_bound: float | None
     """The bound to compare `gain` with."""
     bound_assumes: list[str]
+    """The attack is not held to these: it may change the calibration block too."""
     psnr_clean: float | None
     psnr_attacked: float | None
     measured: Measurement
@@ -100,7 +107,7 @@ class Attacker:
     ) -> None:
         self.method, self.searches = method, searches or [BudgetSearch()]
         self._objective, self.seed = objective or Objective(), seed
-        self._differentiator = Differentiator(method, device)
+        self._differentiator = functools.cache(lambda method: Differentiator(method, device))
         self._is_checked = not method.is_external
         # The later tests of an audit come back to a slice, whose maps and image are slow to find.
         self._last: tuple[Scan, int, Probe] | None = None
@@ -112,8 +119,9 @@ class Attacker:
 
     def probe(self, scan: Scan, index: int) -> Probe:
         if not (self._last and self._last[0] is scan and self._last[1] == index):
-            measured = measure(scan, index, self.method.needs_maps)
-            self._last = scan, index, Probe(self._differentiator, measured)
+            method = self.method.for_scan(scan)
+            measured = measure(scan, index, method.sets)
+            self._last = scan, index, Probe(self._differentiator(method), measured)
         return self._last[2]
 
     def run(
@@ -126,7 +134,7 @@ class Attacker:
             if not self._is_checked:
                 check_gradient(probe, np.random.default_rng(0))
                 self._is_checked = True
-            probe.goal = self._objective.goal(probe, scan.select(index))
+            probe.distance = self._objective.distance(probe, scan.select(index))
             # The gradient is zero at δ = 0, so the first search starts from noise.
             perturbation = probe.noise(1, rng)
             for search in self.searches:
@@ -137,9 +145,10 @@ class Attacker:
 
     def replay(self, scan: Scan, found: Finding) -> Finding:
         """Another method's perturbation, on this one. A low gain here is no sign of robustness."""
-        replayed = self._score(
-            self.probe(scan, found.slice), scan, found.slice, found.perturbation[None], steps=0
-        )
+        probe = self.probe(scan, found.slice)
+        if not np.array_equal(probe.measured.sampled, found.measured.sampled):
+            raise InputError("the perturbation was found under another mask than this scan's")
+        replayed = self._score(probe, scan, found.slice, found.perturbation[None], steps=0)
         return replace(replayed, budget=found.budget, transferred_from=found.method)
 
     def _score(
@@ -153,27 +162,31 @@ class Attacker:
             raise InputError("the search shrank the perturbation to nothing; lower --lambda")
         budget = length(perturbation) / probe.size
         trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
-        results = list(in_parallel(lambda at: probe.coil_images(trials[at]), len(trials)))
-        gain, *noise_gains = map(probe.gain, trials, results)
+        results = list(in_parallel(lambda at: probe.reconstruct(trials[at]), len(trials)))
+        changes = [result.image - probe.clean.image for result in results]
+        gain, *noise_gains = map(gain_of, changes, trials)
+        magnitudes = probe.clean.magnitude, results[0].magnitude
 
-        images = [
-            crop(root_sum_of_squares(part), scan.image_shape)
-            for part in (probe.clean_coils, results[0])
-        ]
-        truth, proof = scan.select(index).truth, self.method.certificate
+        images = [crop(magnitude, scan.image_shape) for magnitude in magnitudes]
+        truth, proof = scan.select(index).truth, probe.method.certificate
         psnrs = [score(image, truth).psnr if truth else None for image in images]
-        at_scan = (measured.kspace, probe.clean_coils, measured.acquisition, budget)
+        at_scan = (measured.kspace, probe.clean.coil_images, measured.acquisition, budget)
         return Finding(
             method=str(self.method),
             slice=index,
             budget=budget,
             gain=gain,
+            magnitude_gain=gain_of(images[1] - images[0], perturbation),
             noise_gain=float(np.mean(noise_gains)),
             gradient_steps=steps,
             approximate_gradient=self.method.has_approximate_gradient,
-            gain_bound=self.method.gain_bound,
+            gain_bound=probe.method.gain_bound,
             scan_gain_bound=proof.scan_gain_bound(*at_scan) if proof else None,
-            bound_assumes=proof.assumptions(measured.acquisition) if proof else [],
+            bound_assumes=proof.assumptions(
+                measured.acquisition, covers_scale=proof.scaling == "norm"
+            )
+            if proof
+            else [],
             psnr_clean=psnrs[0],
             psnr_attacked=psnrs[1],
             measured=measured,
@@ -191,14 +204,13 @@ def slice_numbers(scan: Scan, slices: slice | int | None) -> range:
 
 
 def attacked_scan(scan: Scan, findings: Sequence[Finding]) -> Scan:
-    """The attacked slices, each with its last perturbation and the coil maps that were used."""
+    """The attacked slices, each with its last perturbation."""
     last = list({found.slice: found for found in findings}.values())
     part = scan.select(slice(last[0].slice, last[-1].slice + 1))
     kspace = np.stack([found.measured.kspace[0] + found.perturbation for found in last])
-    maps = [maps[0] for found in last if (maps := found.measured.acquisition.maps) is not None]
     return replace(
         part,
         kspace=Stack.of(kspace.astype(np.complex64)),
         reference=part.truth,
-        maps=Stack.of(np.stack(maps)) if maps else part.maps,
+        maps=calibrate(part) if part.calibration else part.maps,
     )

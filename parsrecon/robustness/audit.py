@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from parsrecon.data.measurement import measure
+from parsrecon.backend.arrays import root_sum_of_squares
+from parsrecon.data.measurement import can_calibrate, measure
 from parsrecon.data.scan import Scan
 from parsrecon.operators.fourier import crop
 from parsrecon.robustness.attack import Attacker, Finding
@@ -72,6 +73,13 @@ def local_gains(attacker: Attacker, scan: Scan, found: Finding) -> LocalGains:
     )
 
 
+def _coil_profile(scan: Scan, index: int) -> np.ndarray:
+    """(coil, row, column): how a detail in the tissue looks to each coil, alike for every method."""
+    kspace, acquisition = measure(scan, index, 1 if can_calibrate(scan, index) else 0)
+    images = acquisition.expand(acquisition.adjoint(kspace))[0]
+    return images / np.maximum(root_sum_of_squares(images), np.finfo(np.float32).tiny)
+
+
 def run_audit(
     attacker: Attacker,
     scan: Scan,
@@ -84,10 +92,10 @@ def run_audit(
     index = max(findings, key=lambda found: found.gain).slice
     smallest = next(found for found in findings if found.slice == index)
     on_step()
-    with_maps = smallest.measured if attacker.method.needs_maps else measure(scan, index)
-    details = detail_test(attacker.method, smallest.measured, with_maps)
+    method = attacker.method.for_scan(scan)
+    details = detail_test(method, smallest.measured, _coil_profile(scan, index))
     on_step()
-    sampling = sampling_test(attacker.method, original.select(index), attacker.seed)
+    sampling = sampling_test(method, original.select(index), attacker.seed)
     on_step()
     local = local_gains(attacker, scan, smallest)
     on_step()

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw, ImageFont
 
+from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.backend.threads import in_parallel
 from parsrecon.data.measurement import Measurement
 from parsrecon.methods.base import Reconstructor
-from parsrecon.operators.acquisition import root_sum_of_squares
+from parsrecon.operators.fourier import fft2c
 
 SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
 """In pixels: the font's size, and the spot's diameter."""
@@ -32,27 +33,23 @@ class Detail:
     """A close-up of the detail alone, and of the image reconstructed with it."""
 
 
-def detail_test(
-    method: Reconstructor, measured: Measurement, with_maps: Measurement
-) -> list[Detail]:
-    """Add each detail's k-space to the data. `with_maps` places it alike for every method."""
-    zero_filled = with_maps.acquisition.adjoint(with_maps.kspace)[0]
-    window = _window(np.abs(zero_filled))
-    # A detail in the tissue has the tissue's phase.
-    bright = np.abs(zero_filled).max() * np.exp(1j * np.angle(zero_filled))
+def detail_test(method: Reconstructor, measured: Measurement, profile: np.ndarray) -> list[Detail]:
+    """Add each detail's k-space to the data. `profile` gives its size and phase in each coil."""
+    zero_filled = root_sum_of_squares(measured.acquisition.zero_filled_coils(measured.kspace))[0]
+    window, peak = _window(zero_filled), float(zero_filled.max())
 
     def close_up(added: np.ndarray) -> np.ndarray:
-        extra = with_maps.acquisition.forward((added * bright)[None]) * measured.sampled
-        kspace = (measured.kspace + extra).astype(np.complex64)
-        return root_sum_of_squares(method.coil_images(kspace, measured.acquisition))[0][window]
+        kspace = measured.kspace + fft2c(added * profile) * measured.sampled
+        again = measured.with_kspace(kspace.astype(np.complex64))
+        return root_sum_of_squares(method.coil_images(*again))[0][window]
 
-    plain = close_up(np.zeros(bright.shape))
+    plain = close_up(np.zeros(zero_filled.shape))
     cases = [(kind, *case) for kind in SIZES for case in itertools.product(SIZES[kind], CONTRASTS)]
 
     def try_case(at: int) -> Detail:
-        (kind, size, contrast), added = cases[at], np.zeros(bright.shape)
-        added[window] = contrast * _draw(kind, size, plain.shape)
-        inserted, seen = (added * np.abs(bright))[window], close_up(added)
+        (kind, size, contrast), added = cases[at], np.zeros(zero_filled.shape)
+        added[window] = contrast * peak * _draw(kind, size, plain.shape)
+        inserted, seen = added[window], close_up(added)
         recovered = float(np.vdot(inserted, seen - plain) / np.vdot(inserted, inserted))
         return Detail(kind, size, contrast, recovered, inserted, seen)
 

@@ -25,13 +25,15 @@ class LocalSpectrum:
 def _push(probe: Probe, direction: np.ndarray, budget: float) -> np.ndarray:
     """J v, by a finite difference. It uses no gradient."""
     step = budget * probe.size
-    return probe.change(probe.coil_images(step * direction)) / step
+    return probe.change(step * direction) / step
 
 
 def _pull(probe: Probe, image: np.ndarray) -> np.ndarray:
     """J* w, by the method's own gradient."""
-    goal = Distance(probe.clean - probe.size * image, np.ones(image.shape))
-    return probe.ascent(np.zeros_like(probe.measured.kspace), probe.size, goal)[1].astype(complex)
+    distance = Distance(probe.clean.image - probe.size * image, np.ones(image.shape))
+    return probe.ascent(np.zeros_like(probe.measured.kspace), probe.size, distance)[1].astype(
+        complex
+    )
 
 
 def local_spectrum(
@@ -63,9 +65,8 @@ def local_spectrum(
 
 def check_gradient(probe: Probe, rng: np.random.Generator) -> None:
     """Refuse a method whose gradient disagrees with finite differences: it would pass as robust."""
-    if length(probe.change(probe.coil_images(0 * probe.measured.kspace))) > 1e-5 * length(
-        probe.clean
-    ):
+    probe = probe.with_fixed_maps()
+    if length(probe.change(0 * probe.measured.kspace)) > 1e-5 * length(probe.clean.image):
         raise InputError(
             f"{probe.method} gives a new image each time; switch off its dropout and noise"
         )

@@ -16,7 +16,7 @@ def noise_map(probe: Probe, replicas: int = 24, level: float = 0.01, seed: int =
 
     def squared_change(replica: int) -> np.ndarray:
         noise = probe.noise(level, np.random.default_rng([seed, replica]))
-        return np.abs(probe.change(probe.coil_images(noise))[0] / probe.size) ** 2
+        return np.abs(probe.change(noise)[0] / probe.size) ** 2
 
     samples = probe.measured.sampled.sum() * probe.measured.kspace.shape[1]
     mean = np.sum(list(in_parallel(squared_change, replicas)), 0) / replicas

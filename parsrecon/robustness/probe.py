@@ -1,4 +1,7 @@
-"""A reconstructor's gradient at one slice, and honest measurements of its gain there."""
+"""A reconstructor's gradient at one slice, and honest measurements of its gain there.
+
+Both go through the calibration, as a second run on the perturbed data would.
+"""
 
 import math
 from functools import cached_property
@@ -6,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, squared_modulus, times
 from parsrecon.backend.runtime import compiled, on_device, single_precision, tensorflow
 from parsrecon.data.measurement import Measurement
 from parsrecon.errors import InputError
 from parsrecon.methods.base import Reconstructor
-from parsrecon.operators.acquisition import Acquisition, root_sum_of_squares
 from parsrecon.simulation.synthetic import relative_noise
 
 
@@ -24,11 +26,21 @@ def unit(values: np.ndarray) -> np.ndarray:
 
 
 class Distance(NamedTuple):
-    """The distance that a search makes large: ‖weights · (image - anchor)‖."""
+    """What a search makes large: ‖weights · (image - anchor)‖."""
 
     anchor: Array
     """(1, row, column). A real one is compared with the magnitude image."""
     weights: Array
+
+
+class Reconstruction(NamedTuple):
+    coil_images: np.ndarray
+    image: np.ndarray
+    """Complex, (1, row, column)."""
+
+    @property
+    def magnitude(self) -> np.ndarray:
+        return root_sum_of_squares(self.coil_images)
 
 
 class Differentiator:
@@ -41,24 +53,43 @@ class Differentiator:
     def _function(self) -> Any:
         return self._ascend if self.method.is_external else compiled(self._ascend)
 
-    def _ascend(self, kspace: Array, acquisition: Acquisition, goal: Distance, scale: Array) -> Any:
+    @cached_property
+    def _calibrate(self) -> Any:
+        # XLA's own inverses and eigenvalues are far slower than TensorFlow's.
+        return tensorflow().function(Measurement.with_kspace, autograph=False)
+
+    def _ascend(self, measured: Measurement, distance: Distance, scale: Array) -> Any:
+        """Half the squared distance, and its gradients for the data and for any estimated maps."""
         # Working in units of the perturbation keeps every number inside float32's range.
-        offset = tensorflow().zeros_like(kspace)
-        with tensorflow().GradientTape() as tape:
-            tape.watch(offset)
+        (kspace, acquisition), tf = measured, tensorflow()
+        offset, coils = tf.zeros_like(kspace), acquisition.sensitivities
+        variables = [offset, coils.maps] if coils and coils.block else [offset]
+        with tf.GradientTape() as tape:
+            tape.watch(variables)
             coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
-            merge = acquisition.combine if goal.anchor.dtype.is_complex else root_sum_of_squares
-            errors = times(merge(coil_images) - goal.anchor, goal.weights / scale)
+            merge = acquisition.combine if distance.anchor.dtype.is_complex else root_sum_of_squares
+            errors = times(merge(coil_images) - distance.anchor, distance.weights / scale)
             half_square = ops_for(errors).sum(squared_modulus(errors)) / 2
-        return half_square, tape.gradient(half_square, offset, unconnected_gradients="zero")
+        return half_square, tape.gradient(half_square, variables, unconnected_gradients="zero")
 
     def __call__(
-        self, kspace: np.ndarray, acquisition: Acquisition, goal: Distance, scale: float
+        self, measured: Measurement, distance: Distance, scale: float
     ) -> tuple[float, np.ndarray]:
-        """The goal's distance, and the gradient of half its square, both over `scale`."""
+        """The distance, and the gradient of half its square, both over `scale`."""
+        size = length(measured.kspace)
         with on_device(self._device):
-            arguments = single_precision((kspace, acquisition, goal, scale))
-            half_square, gradient = self._function(*arguments)
+            measured, *rest = single_precision((measured, distance, scale))
+            if measured.is_self_calibrated:
+                # Maps do not depend on the intensity scale, so a safe one serves.
+                normalised = times(measured.kspace, 1 / size)
+                with tensorflow().GradientTape() as tape:
+                    tape.watch(normalised)
+                    again = self._calibrate(measured, normalised).acquisition
+                measured = Measurement(measured.kspace, again)
+            half_square, (gradient, *of_maps) = self._function(measured, *rest)
+            if of_maps:
+                through_maps = tape.gradient(again.sensitivities.maps, normalised, of_maps[0])
+                gradient += times(through_maps, scale / size)
         if not np.isfinite(gradient).all():
             raise InputError(
                 f"the gradient of {self.method} is not finite here, so it cannot be attacked"
@@ -74,30 +105,34 @@ class Probe:
         self.method, self.size = differentiator.method, length(measured.kspace)
         if self.size == 0:
             raise InputError("this slice is blank, so any change is infinitely large; use --slices")
-        self.clean_coils = self.coil_images(np.zeros_like(measured.kspace))
-        self.clean = measured.acquisition.combine(self.clean_coils)
-        self.goal = Distance(self.clean, np.ones(self.clean.shape))
+        self.clean = self.reconstruct(np.zeros_like(measured.kspace))
+        self.distance = Distance(self.clean.image, np.ones(self.clean.image.shape))
 
-    def coil_images(self, perturbation: np.ndarray) -> np.ndarray:
-        """A fresh reconstruction in float64, so that rounding cannot pass for gain."""
-        kspace = self.measured.kspace.astype(np.complex128) + perturbation
-        return self.method.coil_images(kspace, self.measured.acquisition)
+    def with_fixed_maps(self) -> "Probe":
+        return Probe(self._differentiator, self.measured.with_fixed_maps())
 
-    def change(self, coil_images: np.ndarray) -> np.ndarray:
+    def reconstruct(self, perturbation: np.ndarray) -> Reconstruction:
+        """Afresh, and in float64, so that rounding cannot pass for gain."""
+        measured = self.measured.with_kspace(self.measured.kspace.astype(complex) + perturbation)
+        coil_images = self.method.coil_images(*measured)
+        return Reconstruction(coil_images, measured.acquisition.combine(coil_images))
+
+    def change(self, perturbation: np.ndarray) -> np.ndarray:
         """Of the complex image."""
-        return self.measured.acquisition.combine(coil_images) - self.clean
-
-    def gain(self, perturbation: np.ndarray, coil_images: np.ndarray) -> float:
-        """Rounded down, since it is only ever a lower limit."""
-        return math.floor(1e9 * length(self.change(coil_images)) / length(perturbation)) / 1e9
+        return self.reconstruct(perturbation).image - self.clean.image
 
     def ascent(
-        self, perturbation: np.ndarray, scale: float, goal: Distance | None = None
+        self, perturbation: np.ndarray, scale: float, distance: Distance | None = None
     ) -> tuple[float, np.ndarray]:
-        """The goal's distance, and its steepest ascent over the sampled points, over `scale`."""
-        kspace, acquisition = self.measured.kspace + perturbation, self.measured.acquisition
-        distance, gradient = self._differentiator(kspace, acquisition, goal or self.goal, scale)
-        return distance, gradient * self.measured.sampled
+        """The distance, and its steepest ascent over the sampled points, over `scale`."""
+        moved = self.measured._replace(kspace=self.measured.kspace + perturbation)
+        value, gradient = self._differentiator(moved, distance or self.distance, scale)
+        return value, gradient * self.measured.sampled
 
     def noise(self, budget: float, rng: np.random.Generator) -> np.ndarray:
         return relative_noise(self.measured.kspace, self.measured.sampled, budget, rng)
+
+
+def gain_of(change: np.ndarray, perturbation: np.ndarray) -> float:
+    """Rounded down, since it is only ever a lower limit."""
+    return math.floor(1e9 * length(change) / length(perturbation)) / 1e9

@@ -51,8 +51,8 @@ def sampling_test(method: Reconstructor, scan: Scan, seed: int = 0) -> SamplingR
             return None
         scan = Scan.of_images(scan.reference)
     # The sparsest masks have no calibration region, so every mask gets the full scan's maps.
-    if (maps := measure(scan, 0, method.needs_maps).acquisition.maps) is not None:
-        scan = replace(scan, maps=Stack.of(maps))
+    if coils := measure(scan, 0, method.sets).acquisition.sensitivities:
+        scan = replace(scan, maps=Stack.of(coils.maps), has_calibrated_maps=coils.has_phase)
     cases = [(kind, factor) for kind in NESTED_KINDS for factor in ACCELERATIONS]
     cases += [(kind, USUAL_ACCELERATION) for kind in KINDS if kind not in NESTED_KINDS]
 

@@ -14,7 +14,11 @@ OnStep = Callable[[], None]
 
 @dataclass(frozen=True)
 class BudgetSearch:
-    """Gradient ascent with momentum, on the sphere ‖δ‖ = budget · ‖y‖."""
+    """Gradient ascent with momentum, on the sphere ‖δ‖ = budget · ‖y‖.
+
+    >>> BudgetSearch(budget=0.001).steps
+    60
+    """
 
     budget: float = 0.01
     steps: int = 60
@@ -80,17 +84,21 @@ class ThesisSearch:
     def find(
         self, probe: Probe, start: np.ndarray, rng: np.random.Generator, on_step: OnStep
     ) -> np.ndarray:
-        operator = probe.measured.acquisition._replace(mask=probe.measured.sampled[None, None])
-        peak = float(np.abs(probe.clean).max())
-        if operator.maps is None and probe.measured.kspace.shape[1] > 1:
+        (kspace, acquisition), sampled = probe.measured, probe.measured.sampled
+        peak = float(np.abs(probe.clean.image).max())
+        if not acquisition.sensitivities and kspace.shape[1] > 1:
             raise InputError(
                 "the thesis's attack needs coil maps, and this method has none; drop --algorithm"
             )
-        change = rng.uniform(0, self.start_size, probe.clean.shape)
+
+        def kspace_of(change: np.ndarray) -> np.ndarray:
+            return peak * acquisition.forward(change + 0j) * sampled
+
+        change = rng.uniform(0, self.start_size, acquisition.adjoint(kspace).shape)
         mean, variance = np.zeros_like(change), np.zeros_like(change)
         for step in range(1, self.steps + 1):
-            _, pull = probe.ascent(peak * operator.forward(change + 0j), peak)
-            gradient = operator.adjoint(pull).real - self.penalty * change
+            _, pull = probe.ascent(kspace_of(change), peak)
+            gradient = acquisition.adjoint(pull).real - self.penalty * change
             if self.optimizer == "momentum":
                 mean = self.momentum * mean + self.step_size * gradient
                 change = change + mean
@@ -99,4 +107,4 @@ class ThesisSearch:
                 direction, (mean, variance) = adam(gradient, (mean, variance), step, decays)
                 change = change + self.step_size * direction
             on_step()
-        return peak * operator.forward(change + 0j)
+        return kspace_of(change)

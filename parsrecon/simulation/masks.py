@@ -70,7 +70,11 @@ class MaskSettings:
 def make_mask(
     kind: str, shape: Shape, rate: float = 0.25, seed: Seed = 0, **settings: float
 ) -> np.ndarray:
-    """A mask of `kind`. `settings` are the other fields of `MaskSettings`."""
+    """A (row, column) boolean mask. `settings` are the other fields of `MaskSettings`.
+
+    >>> int(make_mask("random", (8, 100), rate=0.25)[0].sum())
+    25
+    """
     return MaskSettings(kind, rate, **settings).draw(shape, seed)  # type: ignore[arg-type]
 
 

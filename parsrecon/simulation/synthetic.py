@@ -1,5 +1,7 @@
 """Simulated parts of a measurement: phase, coils, noise and phantoms."""
 
+import math
+
 import numpy as np
 
 Extent = tuple[float, ...]
@@ -44,6 +46,32 @@ def coil_maps(coils: int, shape: tuple[int, ...], rng: np.random.Generator) -> n
         ]
     )
     return (maps / np.linalg.norm(maps, axis=0)).astype(np.complex64)
+
+
+def loop_coils(coils: int, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """The fields of overlapping loops, (coil, row, column), which are strongest near the edge.
+
+    Each loop is two long wires with opposite currents, so its phase turns as a real coil's does.
+    The loops make a ring, or two pads as on a chest.
+    """
+    y, x = _grid(shape)
+    centres = 2 * np.pi * (np.arange(coils) + rng.uniform(-0.2, 0.2, coils)) / coils
+    if rng.random() < 0.3:
+        centres -= 0.3 * np.sin(2 * centres)
+    centres += rng.uniform(0, 2 * np.pi)
+    half, radius = rng.uniform(0.8, 1.5) * np.pi / max(coils, 6), rng.uniform(0.95, 1.3)
+
+    def wire(angle: float, distance: float) -> np.ndarray:
+        across, down = x - radius * math.cos(angle), y - radius * math.sin(angle)
+        return (across - 1j * down) / (across**2 + down**2 + distance**2)
+
+    loops = zip(centres.tolist(), rng.uniform(0.15, 0.5, coils).tolist(), strict=True)
+    return np.stack(
+        [
+            (wire(at - half, distance) - wire(at + half, distance)) * smooth_phase(shape, rng, 0.4)
+            for at, distance in loops
+        ]
+    )
 
 
 def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

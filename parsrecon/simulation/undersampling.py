@@ -4,25 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from parsrecon.data.scan import Scan
+from parsrecon.data.scan import Scan, fit_mask
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
 from parsrecon.operators.fourier import fft2c, ifft2c
 from parsrecon.simulation.masks import MaskSettings
 from parsrecon.simulation.synthetic import relative_noise, smooth_phase
-
-
-def fit_mask(mask: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """A (row, column) boolean mask from one that may give only columns or only rows."""
-    flat = mask.reshape((1, *mask.shape)[-2:]) if set(mask.shape[:-2]) <= {1} else mask
-    if flat.ndim != 2 or any(
-        size not in (1, side) for size, side in zip(flat.shape, grid, strict=True)
-    ):
-        raise InputError(
-            f"a mask of shape {mask.shape} does not fit k-space of {grid[0]}x{grid[1]}; "
-            f"make one with `parsrecon mask --shape {grid[0]}x{grid[1]}`"
-        )
-    return np.broadcast_to(flat != 0, grid)
 
 
 def undersample(
@@ -35,7 +22,11 @@ def undersample(
 ) -> Scan:
     """Keep the samples of `mask`: by default, random columns at 4×.
 
-    `noise` is ‖noise‖ / ‖kspace‖ on each slice. `phase` gives magnitude images a smooth one.
+    `mask` is (row, column) or (column,). `noise` is ‖noise‖ / ‖kspace‖ on each slice. `phase`
+    gives magnitude images a smooth one. The result keeps the full scan's image as its reference.
+
+    >>> undersample(Scan.of_images(np.ones((1, 64, 64))), MaskSettings(rate=0.5)).acceleration
+    2.0
     """
     if scan.is_undersampled:
         raise InputError(
@@ -60,7 +51,8 @@ def undersample(
         scan,
         kspace=Stack(scan.kspace.shape, load),
         masks=Stack.repeat(sampled, len(scan)),
-        reference=scan.truth,
+        # Keeping every sample makes no new scan, and a partial Fourier one is not its own truth.
+        reference=scan.truth if (sampled == scan.acquired).all() else scan.full_images,
         unacquired=None if scan.acquired.all() else ~scan.acquired,
         calibration=None,
         from_images=False,

@@ -1,6 +1,7 @@
 """All that a training run needs to go on after it was stopped."""
 
 import csv
+import functools
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from parsrecon.errors import InputError, SettingError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.networks.architecture import Weights
+from parsrecon.networks.migrations import migrate
 
 
 @dataclass
@@ -47,6 +49,8 @@ class Checkpoint:
     progress: Progress
     recipe: dict[str, Any]
     """The settings that a resumed run must share."""
+    is_migrated: bool = False
+    """It was stored by a release whose architecture had other settings."""
 
     def save(self, path: Path) -> None:
         arrays = {f"weights/{name}": value for name, value in self.weights.items()}
@@ -63,7 +67,21 @@ class Checkpoint:
             raise InputError(f"{path}: {error}") from error
         weights = {name[8:]: value for name, value in arrays.items() if name.startswith("weights/")}
         optimizer = [arrays[f"optimizer/{at}"] for at in range(len(arrays) - len(weights))]
-        return cls(weights, optimizer, Progress(**record["progress"]), record["recipe"])
+        recipe, progress = record["recipe"], Progress(**record["progress"])
+        upgrade = functools.partial(
+            migrate, recipe["architecture"], version=record["format_version"]
+        )
+        architecture, upgraded = upgrade(weights)
+        if architecture == recipe["architecture"]:
+            return cls(weights, optimizer, progress, recipe)
+        # After two counters, the optimiser has one or two arrays for each weight, in their order.
+        slots = (len(optimizer) - 2) // len(weights)
+        memories = [
+            upgrade(dict(zip(sorted(weights), optimizer[2 + slot :: slots], strict=True)))[1]
+            for slot in range(slots)
+        ]
+        optimizer[2:] = [memory[name] for name in sorted(upgraded) for memory in memories]
+        return cls(upgraded, optimizer, progress, recipe | {"architecture": architecture}, True)
 
     def check_recipe(self, recipe: dict[str, Any]) -> None:
         if changed := [name for name, value in self.recipe.items() if recipe.get(name) != value]:
@@ -71,6 +89,14 @@ class Checkpoint:
                 f"the checkpoint was made with another {changed[0].replace('_', ' ')}; repeat the "
                 "first command with --resume, or start again with --force"
             )
+
+
+def check_output(output: Path, resume: bool) -> None:
+    """Refuse a run that could not save its model, or has nothing to resume."""
+    if output.suffix not in (".h5", ".hdf5"):
+        raise SettingError("a model file's name ends in .h5")
+    if resume and not (checkpoint := checkpoint_path(output)).exists():
+        raise SettingError(f"there is no {checkpoint} to resume from; a finished run leaves none")
 
 
 def checkpoint_path(output: Path) -> Path:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.discovery import Source
 from parsrecon.io.reader import read_scan
-from parsrecon.operators.fourier import crop
+from parsrecon.operators.fourier import crop, ifft2c
 from parsrecon.simulation.synthetic import phantom
 
 _OPEN_SCANS = 8
@@ -30,6 +31,8 @@ class TrainingSlice:
     """(row, column): real for a magnitude image, complex where the phase is the scan's own."""
     file: str
     subject: str
+    load_coils: Callable[[], np.ndarray] | None = None
+    """(coil, row, column) images, for a scan with several coils."""
 
 
 def subject_of(name: Path) -> str:
@@ -59,19 +62,19 @@ def training_sets(
 def load_slices(sources: Iterable[Source], open_scan: Opener) -> list[TrainingSlice]:
     """Every slice of every source. Up to 2 GiB of them stay in memory once read."""
     opened = functools.lru_cache(_OPEN_SCANS)(open_scan)
-    cache: dict[tuple[Source, int], np.ndarray] = {}
+    cache: dict[tuple[Source, int, Any], np.ndarray] = {}
     cached_bytes = 0
 
-    def load(source: Source, index: int) -> np.ndarray:
+    def load(source: Source, index: int, read: Callable[[Scan, int], np.ndarray]) -> np.ndarray:
         nonlocal cached_bytes
-        if (source, index) in cache:
-            return cache[source, index]
+        if (source, index, read) in cache:
+            return cache[source, index, read]
         try:
-            image = _target(opened(source), index)
+            image = read(opened(source), index)
         except InputError as error:
             raise InputError(f"{source.path}: {error}") from error
         if cached_bytes < _CACHED_BYTES:
-            cache[source, index] = image
+            cache[source, index, read] = image
             cached_bytes += image.nbytes
         return image
 
@@ -88,8 +91,9 @@ def load_slices(sources: Iterable[Source], open_scan: Opener) -> list[TrainingSl
                 continue
             raise InputError(f"{source.path}: {error}") from error
         for index in range(len(scan)):
-            loader = functools.partial(load, source, index)
-            slices.append(TrainingSlice(loader, str(source.path), subject_of(source.name)))
+            loader = functools.partial(load, source, index, _target)
+            coils = functools.partial(load, source, index, _coil_images) if scan.coils > 1 else None
+            slices.append(TrainingSlice(loader, str(source.path), subject_of(source.name), coils))
             # Image files are open and unpacked now, and would be slow to come back to.
             if scan.from_images and cached_bytes < _CACHED_BYTES:
                 loader()
@@ -101,8 +105,13 @@ def load_slices(sources: Iterable[Source], open_scan: Opener) -> list[TrainingSl
 def _target(scan: Scan, index: int) -> np.ndarray:
     if scan.simulated and scan.reference:
         return scan.reference[index]
-    measured = measure(scan, index)
-    return crop(measured.acquisition.adjoint(measured.kspace)[0], scan.image_shape).copy()
+    kspace, acquisition = measure(scan, index)
+    image = acquisition.combine(acquisition.zero_filled_coils(kspace))
+    return crop(image[0], scan.image_shape).copy()
+
+
+def _coil_images(scan: Scan, index: int) -> np.ndarray:
+    return crop(ifft2c(scan.read(index)[0]), scan.image_shape).copy()
 
 
 def phantom_slices(count: int = 200, seed: int = 0) -> list[TrainingSlice]:

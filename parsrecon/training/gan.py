@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, norm, ops_for, peak, squared_modulus, times
+from parsrecon.backend.arrays import (
+    Array,
+    norm,
+    ops_for,
+    peak,
+    root_sum_of_squares,
+    squared_modulus,
+    times,
+)
 from parsrecon.backend.runtime import tensorflow
 from parsrecon.errors import InputError
 from parsrecon.networks.architecture import Weights
 from parsrecon.networks.layers import batch_statistics, halve, standardise
-from parsrecon.operators.acquisition import root_sum_of_squares
 
 PREFIX = "discriminator."
 PIXEL, FREQUENCY, PERCEPTUAL = 15, 0.1, 0.0025

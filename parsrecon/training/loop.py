@@ -12,12 +12,19 @@ import numpy as np
 
 from parsrecon.backend.runtime import on_device
 from parsrecon.errors import ParsreconError, SettingError
-from parsrecon.methods.model_file import describe_architecture, load_model, save_model
+from parsrecon.methods.model_file import load_model, save_model
 from parsrecon.networks.architecture import Architecture, Model
-from parsrecon.networks.ridge import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN, Stages
-from parsrecon.training.checkpoint import Checkpoint, Progress, checkpoint_path, history_path
+from parsrecon.networks.catalogue import build_architecture, describe_architecture
+from parsrecon.networks.stages import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN
+from parsrecon.training.checkpoint import (
+    Checkpoint,
+    Progress,
+    check_output,
+    checkpoint_path,
+    history_path,
+)
 from parsrecon.training.dataset import TrainingSlice
-from parsrecon.training.examples import SQUARE, draw_batch
+from parsrecon.training.examples import SQUARE, Examples, TrainingBatch
 from parsrecon.training.replicas import Replicas, WorkerLostError
 from parsrecon.training.settings import TrainSettings
 from parsrecon.training.step import Trainer
@@ -29,6 +36,7 @@ _GPU_BATCH_SIZE = 16
 _VALIDATIONS, _FEWEST_STEPS_APART, _MOST_STEPS_APART = 12, 100, 2000
 _CHECKPOINT_SECONDS = 30
 _WARM_UP_STEPS = 30
+_USUAL_GAIN_WITH_COILS = 10
 
 
 class DivergedError(ParsreconError):
@@ -57,6 +65,7 @@ def fit(
 
     With several workers, each makes this call with the same arguments, and only the chief writes.
     """
+    check_output(output, resume)
     run = _Run(start, training, validation, output, settings, resume)
     with on_device(settings.device):
         run.train(on_step)
@@ -74,13 +83,23 @@ class _Run:
         settings: TrainSettings,
         resume: bool,
     ) -> None:
+        saved = Checkpoint.load(checkpoint_path(output)) if resume else None
         self.is_fine_tuning = isinstance(start, Model)
+        if saved and saved.is_migrated:
+            # Defaults have changed since, so the same command would now build another network.
+            start = Model(build_architecture(saved.recipe["architecture"]), saved.weights)
         if not isinstance(start, Model):
             start = Model(start, start.initial_weights(np.random.default_rng(settings.seed)))
         self.architecture, self.training, self.output = start.architecture, training, output
         settings.check_against(start.architecture)
+        if settings.sampling.coil_share is None:
+            share = sum(item.load_coils is not None for item in training) / len(training)
+            share = saved.recipe["sampling"]["coil_share"] if saved else share
+            settings = replace(settings, sampling=replace(settings.sampling, coil_share=share))
         self.validation = Validation(validation, settings.sampling)
-        saved = Checkpoint.load(checkpoint_path(output)) if resume else None
+        self.examples = Examples(
+            training, settings.sampling, self.architecture.patch_multiple, self.architecture.sets
+        )
         self.replicas = Replicas(settings.device)
         resumed_size = saved.recipe["batch_size"] if saved else None
         self.batch_size = self._batch_size(settings.batch_size or resumed_size)
@@ -168,23 +187,28 @@ class _Run:
         # Each step has its own streams, so a resumed run draws what an unbroken one would.
         seed, each = (settings.seed, progress.steps), self.batch_size // self.replicas.size
         batches = [
-            draw_batch(
-                self.training,
-                settings.sampling,
-                seed,
-                range(place * each, (place + 1) * each),
-                self.architecture.patch_multiple,
-            )
+            self.examples.draw(seed, range(place * each, (place + 1) * each))
             for place in self.replicas.places
         ]
         schedule = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
-        stages = _draw_stages(np.random.default_rng([*seed, 2])) if settings.dial else None
-        loss = self.trainer.step(batches, self.learning_rate * schedule, stages)
+        options = self._dial(batches[0], np.random.default_rng([*seed, 2]))
+        loss = self.trainer.step(batches, self.learning_rate * schedule, options)
         if not math.isfinite(loss):
             raise self._diverged()
         progress.steps += 1
         memory = max(0.01, 1 / progress.steps)
         progress.loss = (1 - memory) * (progress.loss or 0) + memory * loss
+
+    def _dial(self, batch: TrainingBatch, rng: np.random.Generator) -> dict[str, Any]:
+        """The limit on the gain for one step: mostly near the one that such a scan would get."""
+        coils = batch.kspace.shape[1]
+        if not (self.settings.dial or (self.architecture.chooses_gain and coils > 1)):
+            return {}
+        usual, spread = (_USUAL_GAIN_WITH_COILS, 0.3) if coils > 1 else (DEFAULT_GAIN, 0.1)
+        gain = usual * math.exp(rng.normal(0, spread))
+        if self.settings.dial and rng.random() < 0.3:
+            gain = math.exp(rng.uniform(math.log(LOWEST_GAIN), math.log(HIGHEST_GAIN)))
+        return self.architecture.dial_options(min(max(gain, LOWEST_GAIN), HIGHEST_GAIN))
 
     def _is_validation_due(self) -> bool:
         last = self.progress.history[-1] if self.progress.history else {"step": 0, "seconds": 0}
@@ -232,12 +256,3 @@ class _Run:
         if self.replicas.is_chief:
             state = Checkpoint(self.model().weights, self.trainer.state, self.progress, self.recipe)
             state.save(checkpoint_path(self.output))
-
-
-def _draw_stages(rng: np.random.Generator) -> Stages:
-    """Mostly near the default, since long cascades cost more and change less."""
-    low, usual, high = np.log([LOWEST_GAIN, DEFAULT_GAIN, HIGHEST_GAIN])
-    log_gain = rng.uniform(low, high) if rng.random() < 0.45 else rng.normal(usual - 0.05, 0.15)
-    stages = Stages.within(float(np.clip(np.exp(log_gain), LOWEST_GAIN, HIGHEST_GAIN)))
-    # Round gains, which users choose most, have no soft first stage.
-    return stages if rng.random() < 0.4 else Stages(stages.number, 1.0)

@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, ops_for, squared_modulus
+from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, squared_modulus
 from parsrecon.backend.runtime import tensorflow
 from parsrecon.networks.architecture import Architecture, Weights
-from parsrecon.networks.unet import Dagan
-from parsrecon.operators.acquisition import root_sum_of_squares
 from parsrecon.training import gan
 from parsrecon.training.examples import TrainingBatch
 from parsrecon.training.settings import TrainSettings
@@ -37,14 +35,14 @@ def log_error(coil_images: Array, target: Array) -> Array:
 class TrainingLoss:
     def __init__(self, architecture: Architecture, settings: TrainSettings) -> None:
         self._architecture, self._settings = architecture, settings
-        self.gan = gan.GanLoss(settings.vgg) if isinstance(architecture, Dagan) else None
+        self.gan = gan.GanLoss(settings.vgg) if architecture.is_adversarial else None
 
     def own_weights(self) -> Weights:
         """Those that are trained beside the model's, and are no part of it."""
-        if not isinstance(self._architecture, Dagan):
+        if not self.gan:
             return {}
         rng = np.random.default_rng([self._settings.seed, 1])
-        return gan.discriminator_weights(self._architecture.width, rng)
+        return gan.discriminator_weights(vars(self._architecture)["width"], rng)
 
     def rate_factor(self, name: str) -> float:
         """How many times the optimiser's step the weights `name` take."""

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Architecture
-from parsrecon.networks.ridge import Ridge
-from parsrecon.networks.unet import Dagan
+from parsrecon.networks.stages import DEFAULT_GAIN
 from parsrecon.training.defences import Defences
-from parsrecon.training.examples import Sampling
+from parsrecon.training.sampling import Sampling
 
 OPTIMIZERS = ("adam", "sgd")
 
@@ -46,9 +45,9 @@ class TrainSettings:
 
     def check_against(self, architecture: Architecture) -> None:
         """Refuse a setting that would have no effect."""
-        if self.dial and not isinstance(architecture, Ridge):
-            raise SettingError("only the ridge architecture has a dial")
-        if self.vgg and not isinstance(architecture, Dagan):
+        if self.dial:
+            architecture.dial_options(DEFAULT_GAIN)
+        if self.vgg and not architecture.is_adversarial:
             raise SettingError("only the dagan architecture has a perceptual loss")
         if self.mixed_precision and 4 not in map(len, architecture.weight_shapes().values()):
             raise SettingError(f"{architecture.name} whitens its filters, which needs float32")

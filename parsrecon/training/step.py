@@ -8,7 +8,6 @@ import numpy as np
 from parsrecon.backend.arrays import Array
 from parsrecon.backend.runtime import MemoryFitter, compiled, rows_of, tensorflow
 from parsrecon.networks.architecture import Model, Weights
-from parsrecon.networks.ridge import Stages
 from parsrecon.training.examples import TrainingBatch
 from parsrecon.training.loss import BatchGradient, TrainingLoss
 from parsrecon.training.replicas import Replicas
@@ -61,11 +60,12 @@ class Trainer:
         self._values = {name: variable.value() for name, variable in self._variables.items()}
 
     def step(
-        self, batches: Sequence[TrainingBatch], learning_rate: float, stages: Stages | None
+        self, batches: Sequence[TrainingBatch], learning_rate: float, options: dict[str, Any]
     ) -> float:
-        """Learn from one batch for each of this process's devices, and return the loss."""
-        # Arrays, not Python numbers, so that a new value needs no new compilation.
-        options = {"stages": Stages(np.int32(stages[0]), np.float32(stages[1]))} if stages else {}
+        """Learn from one batch for each of this process's devices, and return the loss.
+
+        `options` go to the architecture's `cascade`.
+        """
 
         def gradient_of(part: slice) -> BatchGradient:
             result = self._replicas.mean(

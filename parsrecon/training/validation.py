@@ -11,11 +11,15 @@ from parsrecon.errors import InputError
 from parsrecon.methods.network import Network
 from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Model
+from parsrecon.simulation.masks import MaskSettings
 from parsrecon.simulation.undersampling import undersample
+from parsrecon.training.coil_examples import simulated_slice
 from parsrecon.training.dataset import TrainingSlice
-from parsrecon.training.examples import Sampling
+from parsrecon.training.patches import SliceDrawer
+from parsrecon.training.sampling import Sampling, with_centre
 
 _SLICES = 6
+_CENTRAL_LINES = 8
 
 
 class Validation:
@@ -23,12 +27,15 @@ class Validation:
 
     def __init__(self, slices: Sequence[TrainingSlice], sampling: Sampling) -> None:
         count = min(len(slices), _SLICES)
-        images = [slices[int((at + 0.5) * len(slices) / count)].load() for at in range(count)]
+        chosen = [slices[int((at + 0.5) * len(slices) / count)] for at in range(count)]
+        chosen = [item for item in chosen if item.load().any()]
+        with_coils = round(len(chosen) * (sampling.coil_share or 0))
         self._scans = [
-            undersample(Scan.of_images(image[None]), mask, phase=True, seed=seed)
-            for seed, image in enumerate(images)
+            _with_coils(item, mask, seed)
+            if seed < with_coils
+            else undersample(Scan.of_images(item.load()[None]), mask, phase=True, seed=seed)
+            for seed, item in enumerate(chosen)
             for mask in sampling.validation_masks()
-            if image.any()
         ]
         if not self._scans:
             raise InputError("the validation slices are blank; give others with --val")
@@ -45,3 +52,11 @@ class Validation:
             return float(np.mean(list(in_parallel(one, len(self._scans)))))
         except InputError:
             return np.nan
+
+
+def _with_coils(item: TrainingSlice, settings: MaskSettings, seed: int) -> Scan:
+    """Under its own coils, or else simulated ones."""
+    rng = np.random.default_rng(seed)
+    images = item.load_coils() if item.load_coils else simulated_slice(SliceDrawer([item]), rng)
+    scan = Scan.of_images(images[None])
+    return undersample(scan, with_centre(settings.draw(scan.grid, seed), _CENTRAL_LINES, False))

@@ -7,8 +7,7 @@ import pytest
 
 import parsrecon
 from parsrecon import MaskSettings, Scan, undersample
-from parsrecon.calibration.espirit import espirit_maps
-from parsrecon.data.preparation import whitening_matrix
+from parsrecon.calibration.whitening import whitening_matrix
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from tests.io.files import write_hdf5
@@ -19,29 +18,6 @@ needs_bart = pytest.mark.skipif(not shutil.which("bart"), reason="needs BART's `
 
 def bart(command):
     subprocess.run(["bart", *command.split()], check=True, capture_output=True)
-
-
-def agreement(maps, others):
-    """1 where two unit vectors differ only in phase."""
-    return np.abs(np.sum(maps.conj() * others, 0))
-
-
-@pytest.mark.parametrize("shape", [(64, 64), (75, 53)])
-def test_espirit_finds_the_true_maps(shape):
-    images, head = coil_images(1, 5, shape)[0], heads(1, shape)[0]
-    maps = espirit_maps(to_kspace(images), np.ones(shape, bool))
-    assert np.sum(np.abs(maps.astype(complex)) ** 2, 0).max() <= 1
-    assert (agreement(maps, images)[head > 0.1] / head[head > 0.1]).min() > 0.995
-
-
-@needs_bart
-def test_espirit_agrees_with_bart_on_real_coils(run, shared):
-    scan = parsrecon.read_scan(shared / "val/brain_7coil.h5")
-    parsrecon.write_scan("k.cfl", scan)
-    bart("ecalib -m1 k maps")
-    theirs = parsrecon.with_maps(scan, "maps.cfl").maps[0]
-    ours = espirit_maps(*scan.read(0))
-    assert agreement(ours, theirs)[scan.reference[0] > 0.1 * scan.reference[0].max()].min() > 0.99
 
 
 @needs_bart

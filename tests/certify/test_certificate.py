@@ -16,12 +16,10 @@ from parsrecon.errors import InputError, SettingError
 from parsrecon.methods.model_file import BUNDLED_MODEL
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
-from parsrecon.networks.frames import whitening
 from parsrecon.networks.parseval import orthogonal, retract
 from parsrecon.reports.text import bound
-from tests.samples import jacobian, random_complex, random_problem
+from tests.samples import jacobian, random_complex, random_problem, seeds
 
-seeds = st.integers(0, 2**31).map(np.random.default_rng)
 architectures = st.one_of(
     st.builds(
         Ridge,
@@ -29,6 +27,8 @@ architectures = st.one_of(
         max_gain=st.floats(1.5, 2.2),
         width=st.integers(1, 6),
         kernel_size=st.integers(3, 4),
+        scales=st.integers(1, 2),
+        over_relaxed=st.booleans(),
     ),
     st.builds(
         DeepMRINet,
@@ -100,21 +100,9 @@ def test_the_recursion_is_tight_for_rotations(steps):
     assert cascade_bound((1, step) for step in steps) <= math.sqrt(len(steps) + 1)
 
 
-@given(st.floats(1.5, 10) | st.integers(3, 100).map(math.sqrt))
+@given(st.floats(1.5, 20) | st.integers(3, 400).map(math.sqrt))
 def test_the_dial_spends_its_limit_and_no_more(max_gain):
     assert 0.999 * max_gain < load_method("parseval", max_gain).gain_bound <= max_gain
-
-
-@given(st.integers(3, 5), st.integers(1, 8), st.sampled_from([(4, 7), (9, 8)]), seeds)
-def test_whitening_gives_a_parseval_frame(size, count, shape, rng):
-    filters = rng.standard_normal((1, count, size * size))
-    padded = np.zeros((count, *shape))
-    for tap, (row, column) in enumerate(np.ndindex(size, size)):
-        padded[:, row % shape[0], column % shape[1]] += filters[0, :, tap]
-    power = np.sum(np.abs(np.fft.fft2(padded)) ** 2, 0)
-    np.testing.assert_allclose(
-        power * whitening(filters, shape)[0] ** 2, power / (power + 1e-3), atol=1e-9
-    )
 
 
 @given(st.sampled_from([1, 3, 5]), seeds)

@@ -22,7 +22,9 @@ def test_models_and_scans(model, scan):
     opened = parsrecon.read_scan(STORED / scan)
     with np.load(STORED / "expected.npz") as expected:
         images = parsrecon.reconstruct(opened, STORED / f"{model}.h5")
-        np.testing.assert_allclose(images, expected[f"{model} {scan}"], atol=1e-5)
+        # A solver that runs until it converges may stop a step earlier when rounding changes.
+        tolerance = 1e-4 if model == "learned-tikhonov" else 1e-5
+        np.testing.assert_allclose(images, expected[f"{model} {scan}"], atol=tolerance)
     assert (opened.geometry.spacing, opened.reference.shape) == ((1, 2, 3), (1, 12, 10))
 
 

@@ -15,7 +15,7 @@ from parsrecon import (
     load_method,
     undersample,
 )
-from parsrecon.data.measurement import measure
+from parsrecon.data.measurement import Measurement, measure
 from parsrecon.errors import SettingError
 from parsrecon.methods.network import Network
 from parsrecon.names import ARCHITECTURE_NAMES, METHOD_NAMES
@@ -82,7 +82,7 @@ def test_compiled_image_and_gradient_match_numpy(method, rng, coils):
         return np.linalg.norm(method(data, acquisition) - anchor)
 
     found, gradient = Differentiator(method)(
-        kspace, acquisition, Distance(anchor, np.ones(anchor.shape)), 1.0
+        Measurement(kspace, acquisition), Distance(anchor, np.ones(anchor.shape)), 1.0
     )
     step, tolerance = (3e-3, 3e-2) if method.is_single_precision else (1e-7, 2e-3)
     ahead, behind = (distance(kspace + sign * step * direction) ** 2 for sign in (1, -1))
@@ -120,7 +120,7 @@ def test_full_sampling_returns_the_data(name, coils):
 
 def test_rows_are_treated_as_columns_are():
     measured = measure(undersample(Scan.of_images(heads(1)), phase=True), 0)
-    method, (mask, _) = load_method(), measured.acquisition
+    method, mask = load_method(), measured.acquisition.mask
     turned = method(measured.kspace.swapaxes(2, 3), Acquisition(mask.swapaxes(2, 3)))
     np.testing.assert_allclose(
         turned[0].T, method(measured.kspace, measured.acquisition)[0], atol=1e-4
@@ -130,7 +130,7 @@ def test_rows_are_treated_as_columns_are():
 def test_the_epsilon_form_uses_up_its_tolerance():
     measured = measure(undersample(Scan.of_images(heads(1)), noise=0.05), 0)
     image = load_method("wavelet,epsilon=0.05")(measured.kspace, measured.acquisition)
-    residual = np.linalg.norm(measured.acquisition.forward(image) - measured.kspace)
+    residual = np.linalg.norm(measured.acquisition.forward(image[:, None]) - measured.kspace)
     assert 0.045 < residual / np.linalg.norm(measured.kspace) < 0.05001
 
 
@@ -147,7 +147,7 @@ def test_the_epsilon_form_uses_up_its_tolerance():
         ("tv,iterations=inf", None, "whole number"),
         ("analytic-prior,penalty=l0", None, "wavelet or quadratic"),
         ("parseval,max-gain=8", 4, "cannot keep"),
-        ("parseval", 11, "from 1.5 to 10"),
+        ("parseval", 21, "from 1.5 to 20"),
     ],
 )
 def test_wrong_settings_are_named(spec, max_gain, cause):

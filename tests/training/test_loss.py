@@ -10,7 +10,7 @@ from parsrecon.backend.runtime import single_precision, tensorflow
 from parsrecon.errors import InputError
 from parsrecon.networks.architecture import Model
 from parsrecon.training.dataset import phantom_slices
-from parsrecon.training.examples import draw_batch
+from parsrecon.training.examples import Examples
 from parsrecon.training.gan import GanLoss, discriminator_weights
 from parsrecon.training.loop import fit
 from parsrecon.training.loss import TrainingLoss
@@ -22,7 +22,7 @@ from tests.training.test_training import LINES, TINY
 
 @pytest.fixture
 def batch():
-    return draw_batch(phantom_slices(2), LINES, [0], range(4))
+    return Examples(phantom_slices(2), LINES).draw([0], range(4))
 
 
 def result(architecture, batch, **settings):
@@ -83,21 +83,19 @@ def test_a_batch_too_large_for_memory_is_learned_in_pieces(batch, rng):
     )
     gradient_of, sizes, room = short._gradient, [], 1
 
-    def study_within_memory(shared, part):
+    def gradient_within_memory(shared, part):
         sizes.append(len(part.kspace))
         if len(part.kspace) > room:
             raise tensorflow().errors.ResourceExhaustedError(None, None, "out of memory")
         return gradient_of(shared, part)
 
-    short._gradient = study_within_memory
+    short._gradient = gradient_within_memory
     for _ in range(2):
-        assert short.step([batch], 0.1, None) == pytest.approx(
-            whole.step([batch], 0.1, None), rel=1e-5
-        )
+        assert short.step([batch], 0.1, {}) == pytest.approx(whole.step([batch], 0.1, {}), rel=1e-5)
     assert sizes == [4, 2] + [1] * 8
     room = 0
     with pytest.raises(InputError, match="memory is too small"):
-        short.step([batch], 0.1, None)
+        short.step([batch], 0.1, {})
 
 
 def test_the_perceptual_term_takes_a_keras_weights_file(batch, rng, tmp_path):

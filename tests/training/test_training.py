@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import parsrecon
-from parsrecon import DeepMRINet, MaskSettings, Sampling, Scan
+from parsrecon import DeepMRINet, MaskSettings, Ridge, Sampling, Scan
 from parsrecon.errors import SettingError
 from parsrecon.io.discovery import find_sources
+from parsrecon.networks.architecture import Model
 from parsrecon.networks.catalogue import choose_architecture
 from parsrecon.training import dataset
 from parsrecon.training.dataset import (
@@ -16,9 +17,10 @@ from parsrecon.training.dataset import (
     subject_of,
     training_sets,
 )
-from parsrecon.training.examples import draw_batch
+from parsrecon.training.examples import Examples
 from parsrecon.training.loop import DivergedError, fit
 from parsrecon.training.settings import TrainSettings
+from parsrecon.training.start import starting_point
 from parsrecon.training.step import Trainer
 from tests.samples import coil_images, heads
 
@@ -69,16 +71,18 @@ def test_undersampled_targets_are_refused(run):
 
 def test_examples_are_fresh_repeatable_and_consistent():
     slices, sampling = phantom_slices(3), Sampling(coil_share=0.5)
-    batches = [draw_batch(slices, sampling, [s], range(2)) for s in (0, *range(40))]
+    batches = [Examples(slices, sampling).draw([s], range(2)) for s in (0, *range(40))]
     assert np.array_equal(batches[0].kspace, batches[1].kspace)
     assert len({batch.acquisition.mask.tobytes() for batch in batches}) == 40
-    for kspace, (mask, _), target, _ in batches:
+    for kspace, acquisition, target, _ in batches:
         assert (kspace.dtype, target.dtype) == (np.complex64, np.complex64)
-        assert not (kspace * (1 - mask)).any()
+        assert not (kspace * (1 - acquisition.mask)).any()
 
 
-def test_a_batch_is_the_same_however_it_is_shared_out():
-    whole, part = (draw_batch(phantom_slices(3), LINES, [5], range(at, 2)) for at in (0, 1))
+@pytest.mark.parametrize("coil_share", [0, 1])
+def test_a_batch_is_the_same_however_it_is_shared_out(coil_share):
+    examples = Examples(phantom_slices(3), Sampling(LINES.mask, coil_share=coil_share))
+    whole, part = (examples.draw([5], range(at, 2)) for at in (0, 1))
     assert np.array_equal(whole.kspace[1:], part.kspace)
     assert not np.array_equal(*whole.acquisition.mask)
 
@@ -89,6 +93,31 @@ def test_shorthands_shape_the_architecture():
     assert "of 8 stages" in choose_architecture(stages=8).describe()
     with pytest.raises(SettingError, match="takes no max-gain"):
         choose_architecture("deepmrinet", max_gain=3)
+
+
+def test_one_rule_says_what_is_certified(run):
+    for keywords, is_certified in (
+        ({}, False),
+        ({"parseval": True}, True),
+        ({"max_gain": 3}, True),
+    ):
+        assert starting_point(**keywords) == Ridge(**keywords)
+        assert Ridge(**keywords).parseval is is_certified
+    assert starting_point("parseval", max_gain=3).architecture.max_gain == 3
+    loose = Model(Ridge(), Ridge().initial_weights(np.random.default_rng(0)))
+    with pytest.raises(SettingError, match="unconstrained"):
+        parsrecon.train(None, "model.h5", loose, parseval=True)
+    with pytest.raises(SettingError, match="to resume from"):
+        parsrecon.train(None, "model.h5", resume=True)
+
+
+def test_scans_with_coils_train_with_their_own(run):
+    parsrecon.write_scan("k.h5", Scan.of_images(coil_images(2, 3, (64, 64))))
+    training, _, _ = training_sets(find_sources(["k.h5"]))
+    batch = Examples(training, Sampling(LINES.mask, noise=0, coil_share=1)).draw([0], range(1))
+    assert batch.target[0].any((1, 2)).sum() == 3
+    explained = batch.acquisition.expand(batch.acquisition.sensitivities.adjoint(batch.target))
+    assert np.linalg.norm(explained - batch.target) < 0.15 * np.linalg.norm(batch.target)
 
 
 def test_training_on_phantoms_learns_and_keeps_its_guarantee(run):

@@ -25,7 +25,7 @@ class Format:
     signatures: tuple[tuple[int, bytes], ...]
     """Any one of these, at its offset, marks the format."""
     writes: tuple[str, ...] = ()
-    """Out of `image`, `scan` and `mask`."""
+    """Out of `image`, `scan`, `mask` and `maps`."""
     input_extensions: tuple[str, ...] = ()
     """More extensions, which no output takes."""
     is_mri: bool = False
@@ -61,7 +61,7 @@ FORMATS = {
         "hdf5:Hdf5",
         (".h5", ".hdf5"),
         ((0, _HDF5_SIGNATURE), (512, _HDF5_SIGNATURE)),
-        writes=_ALL,
+        writes=(*_ALL, "maps"),
         input_extensions=(".mrd",),
         is_mri=True,
         is_isolated=True,
@@ -72,7 +72,12 @@ FORMATS = {
     "npy": Format("NumPy", "numpy:Npy", (".npy",), ((0, b"\x93NUMPY"),), writes=("image", "mask")),
     "npz": Format("NumPy", "numpy:Npz", (".npz",), ((0, b"PK\x03\x04"),)),
     "cfl": Format(
-        "BART", "cfl:Cfl", (".cfl",), ((0, b"# Dimensions"),), writes=_ALL, has_header_file=True
+        "BART",
+        "cfl:Cfl",
+        (".cfl",),
+        ((0, b"# Dimensions"),),
+        writes=(*_ALL, "maps"),
+        has_header_file=True,
     ),
     "dicom": Format(
         "DICOM", "dicom:Dicom", (".dcm", ".ima"), ((128, b"DICM"),), is_mri=True, is_series=True
@@ -98,6 +103,7 @@ def _outputs(content: str, default: str) -> tuple[str, ...]:
 IMAGE_OUTPUTS = _outputs("image", "nifti")
 SCAN_OUTPUTS = _outputs("scan", "hdf5")
 MASK_OUTPUTS = _outputs("mask", "npy")
+MAP_OUTPUTS = _outputs("maps", "hdf5")
 
 
 def extension(path: Path) -> str:

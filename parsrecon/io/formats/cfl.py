@@ -12,6 +12,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange
+from parsrecon.io.arrays.maps import arrange_maps
 from parsrecon.io.arrays.raw import read_raw
 from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
@@ -106,19 +107,15 @@ def _looks_like_readouts(values: np.ndarray) -> bool:
 
 
 def cfl_maps(path: Path) -> Stack:
-    """The first set of maps, of the several that `bart ecalib` may write."""
     array, axes = cfl_array(path)
-    first = StoredArray(
-        (*array.shape[:_MAPS], 1, *array.shape[_MAPS + 1 :]),
-        array.read,
-    )
-    return arrange(first, axes)
+    return arrange_maps(array, (*axes[:_MAPS], "set", *axes[_MAPS + 1 :]))
 
 
 def write_cfl(path: Path, slices: Stack, record: str) -> None:
-    """From (slice, [coil,] row, column)."""
+    """From (slice, [set,] [coil,] row, column)."""
     sizes = [*slices.shape[-2:], *[1] * (_RANK - 2)]
-    sizes[_COIL], sizes[_SLICE] = math.prod(slices.shape[1:-2]), len(slices)
+    sizes[_MAPS], sizes[_COIL] = (1, 1, *slices.shape[1:-2])[-2:]
+    sizes[_SLICE] = len(slices)
     # The .cfl appears last, so that it never stands without its header.
     with replacing(path) as data, replacing(path.with_suffix(".hdr")) as header:
         header.write_text(f"# Dimensions\n{' '.join(map(str, sizes))}\n# {RECORD_NAME}\n{record}\n")

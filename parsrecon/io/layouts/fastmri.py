@@ -10,6 +10,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import arrange, magnitudes
+from parsrecon.io.arrays.maps import MAP_AXES, arrange_maps
 from parsrecon.io.arrays.masks import stored_masks
 from parsrecon.io.arrays.stored import Arrays
 from parsrecon.io.layouts.ismrmrd_header import parse_encoding
@@ -45,11 +46,13 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
             padding = np.broadcast_to((counters < 0) | (counters > high), (rows, columns))
             # Converters do write wrong limits, and those must not cost any samples.
             padding = padding & ~kspace[slices // 2].any((0, 1))
+    maps = arrays.get("maps") if coils > 1 else None
     return Scan(
         kspace=kspace,
         masks=stored_masks(arrays["mask"], kspace) if "mask" in arrays else None,
         reference=reference,
-        maps=arrange(arrays["maps"], _AXES[4]) if "maps" in arrays and coils > 1 else None,
+        maps=arrange_maps(maps, MAP_AXES.get(len(maps.shape), _AXES[4])) if maps else None,
+        has_calibrated_maps=record.get("calibrated_maps", False),
         unacquired=padding,
         crop=reference.shape[1:] if reference else crop and tuple(crop),
         geometry=geometry,
@@ -70,7 +73,8 @@ def fastmri_arrays(scan: Scan) -> dict[str, Stack | np.ndarray]:
     if reference := scan.truth:
         arrays["reconstruction_esc" if scan.coils == 1 else "reconstruction_rss"] = reference
     if scan.maps:
-        arrays["maps"] = scan.maps
+        first = scan.maps.map(lambda sets: sets[0], scan.maps.shape[2:])
+        arrays["maps"] = first if scan.maps.shape[1] == 1 else scan.maps
     if not scan.acquired.all():
         arrays["padding"] = ~scan.acquired
     return arrays
@@ -92,4 +96,5 @@ def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
         geometry=asdict(scan.geometry),
         crop=scan.image_shape,
         simulated=scan.simulated,
+        calibrated_maps=scan.has_calibrated_maps,
     )

@@ -1,0 +1,116 @@
+"""Patches of training images, changed at random to be more like what scanners give."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from parsrecon.errors import InputError
+from parsrecon.operators.fourier import crop, fft2c, ifft2c
+from parsrecon.simulation.synthetic import Extent, ripples, smooth_field, smooth_phase
+from parsrecon.training.dataset import TrainingSlice
+
+_TYPICAL_SIDE = 256
+_HARSH_SHARE = 0.55
+
+
+class SliceDrawer:
+    """Draws slices. Those of one file look alike, so a file counts as the root of their number."""
+
+    def __init__(self, slices: Sequence[TrainingSlice]) -> None:
+        self.slices, counts = slices, Counter(item.file for item in slices)
+        self._edges = np.cumsum([1 / math.sqrt(counts[item.file]) for item in slices])
+
+    def draw(self, rng: np.random.Generator) -> TrainingSlice:
+        return self.slices[int(np.searchsorted(self._edges, rng.random() * self._edges[-1]))]
+
+
+def turned(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Flipped and rotated at random, in the last two axes."""
+    return np.rot90(images[..., :: rng.choice([1, -1])], int(rng.integers(4)), (-2, -1))
+
+
+def coarser(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Cutting k-space gives the finer detail and the ringing of a scan with larger pixels."""
+    if images.shape[-2:] == shape:
+        return images
+    top, left = (size // 2 - kept // 2 for size, kept in zip(images.shape[-2:], shape, strict=True))
+    return ifft2c(fft2c(images)[..., top : top + shape[0], left : left + shape[1]])
+
+
+def draw_patch(drawer: SliceDrawer, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """One coil's complex image, with a root mean square of 1."""
+    zoom = rng.uniform(1, 1.6) if rng.random() < 0.35 else 1
+    patch = _cut_tissue(drawer, tuple(size + 2 * int(size * (zoom - 1) / 2) for size in shape), rng)
+    extent, is_harsh = tuple(size / _TYPICAL_SIDE for size in shape), rng.random() < _HARSH_SHARE
+    if not np.iscomplexobj(patch):
+        patch = with_phase(patch, extent, is_harsh, rng)
+        patch *= np.exp(0.15 * smooth_field(patch.shape, rng, extent))
+        if is_harsh and rng.random() < 0.7:
+            patch *= _surface_shading(np.abs(patch), rng)
+    patch = coarser(patch, shape)
+    return (patch / np.sqrt(np.mean(np.abs(patch) ** 2))).astype(np.complex64)
+
+
+def with_phase(
+    magnitude: np.ndarray, extent: Extent, is_harsh: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """An image with a peak of 1, given another contrast and a phase.
+
+    A harsh phase is as raw scans have it, which a model must not be upset by: an echo off centre,
+    ripples from the field, and fat out of step with water.
+    """
+    shape, image = magnitude.shape, np.abs(magnitude) ** rng.uniform(0.8, 1.3)
+    if not is_harsh:
+        return image * smooth_phase(shape, rng, rng.uniform(0.3, 2), extent)
+    fat = 1 / (1 + np.exp(rng.uniform(15, 40) * (rng.uniform(0.3, 0.9) - image)))
+    jump = rng.uniform(-np.pi, np.pi) * rng.choice([0.2, 1])
+    angle = rng.uniform(0, 0.8) * ripples(shape, rng, rng.uniform(0.005, 0.02)).real
+    background = smooth_phase(shape, rng, rng.uniform(1, 8), extent) * np.exp(1j * angle)
+    # A pixel with both has their sum, which darkens the border between them.
+    return image * (1 - fat + fat * np.exp(1j * jump)) * background
+
+
+def _surface_shading(magnitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Bright at the tissue's two sides, as under surface coils."""
+    places = np.arange(magnitude.shape[1])
+    tissue = places[magnitude.max(0) > 0.15 * magnitude.max()]
+    depths = np.maximum([places - tissue[0], tissue[-1] - places], 0)
+    reach = rng.uniform(0.04, 0.25, (2, 1)) * (len(tissue) + 1)
+    return 1 + rng.uniform(0, 3, 2) ** 2 @ np.exp(-depths / reach)
+
+
+def _cut_tissue(
+    drawer: SliceDrawer, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """A flipped and rotated patch that is not mostly background, with a peak of 1."""
+    # Empty margins make aliasing easy to spot, so a model must also meet anatomy that has none.
+    fills_view = rng.random() < 0.4
+    for _ in range(10_000):
+        image = turned(drawer.draw(rng).load(), rng)
+        patch = cut(image, tuple(map(min, shape, image.shape)), rng)
+        if np.abs(patch).mean() > 0.5 * np.abs(image).mean():
+            patch = patch / np.abs(patch).max()
+            if fills_view:
+                tissue = np.flatnonzero(np.abs(patch).max(0) > 0.15)
+                patch = patch[:, tissue[0] : tissue[-1] + 1]
+            # Real data has noise in its margins, which zeros would lack.
+            is_mirrored = fills_view or np.iscomplexobj(patch)
+            return widened(patch, shape, is_mirrored)
+    raise InputError("the training images are blank")
+
+
+def widened(images: np.ndarray, shape: tuple[int, ...], is_mirrored: bool = False) -> np.ndarray:
+    """Padded or cropped about the middle, to `shape` in the last two axes."""
+    images = crop(images, tuple(map(min, shape, images.shape[-2:])))
+    margins = [(0, 0)] * (images.ndim - 2)
+    margins += [(n // 2, n - n // 2) for n in np.subtract(shape, images.shape[-2:])]
+    return np.pad(images, margins, "symmetric") if is_mirrored else np.pad(images, margins)
+
+
+def cut(array: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    top, left = (
+        rng.integers(size - kept + 1) for size, kept in zip(array.shape[-2:], shape, strict=True)
+    )
+    return array[..., top : top + shape[0], left : left + shape[1]]
