@@ -206,8 +206,8 @@ def filter_bank(
     """Filter circularly, change the responses, and add up the `synthesis` filters that they weigh.
 
     `images` is (batch, channel, row, column), and both banks are (batch, channel, filter, tap), for
-    square kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel and
-    filter alone.
+    square kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel
+    and filter alone.
     """
     (_, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
     margin = size - 1

@@ -79,7 +79,7 @@ def compiled(function: Any) -> Any:
 
 
 def single_precision(arrays: Any) -> Any:
-    """NumPy arrays, in any nest of tuples, dictionaries and operators, as float32 or complex64 tensors."""
+    """NumPy arrays, in any nest of tuples and operators, as float32 or complex64 tensors."""
     tf = tensorflow()
 
     def convert(array: Any) -> Any:

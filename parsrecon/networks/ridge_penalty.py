@@ -67,7 +67,7 @@ class RidgePenalty(NamedTuple):
 
 
 def _clipped(images: Array, analysis: Array, synthesis: Array) -> Array:
-    """Filter, clip each response at 1, and filter back. Banks are (batch, set, part, filter, tap)."""
+    """Filter, clip each response at 1, filter back. Banks are (batch, set, part, filter, tap)."""
     ops = ops_for(images)
 
     def clip(responses: Array) -> Array:

@@ -87,7 +87,7 @@ class Sensitivities(Operator):
         return ops.conj(ops.sum(self.maps * ops.conj(values)[:, None], 2))
 
     def combine(self, coil_images: Array) -> Array:
-        """The first set's (batch, row, column) image, with its phase as one virtual coil sees it."""
+        """The first set's (batch, row, column) image, with the phase that a virtual coil sees."""
         ops, first = ops_for(coil_images), self.maps[:, 0]
         image = ops.sum(ops.conj(first) * coil_images, 1)
         if not self.has_phase:
@@ -104,7 +104,7 @@ class Sensitivities(Operator):
         return times(image * seen, ops.rsqrt(squared_modulus(seen) + 1e-4))
 
     def unseen_share(self) -> Array:
-        """(batch, 1, row, column): 1 where no map reaches, and 0 where they have their full size."""
+        """(batch, 1, row, column): 1 where no map reaches, and 0 where they have full size."""
         ops = ops_for(self.maps)
         return ops.maximum(1 - ops.sum(squared_modulus(self.maps), (1, 2))[:, None], 0.0)
 

@@ -109,7 +109,7 @@ def detail_rows(audits: Sequence["Audit"]) -> Rows:
     ]
 
 
-def coverage_lines(findings: Sequence[Finding]) -> list[str]:
+def coverage_lines(findings: Sequence["Finding"]) -> list[str]:
     """What each method's bound covers, to stand under a table of findings."""
     lines = (
         f"The bound of {found.method} holds {coverage_text(found.bound_assumes)}"

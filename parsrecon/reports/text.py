@@ -52,7 +52,8 @@ def method_bound_text(method: "Reconstructor") -> str:
     text += coverage_text(["the mask is the same", *proof.scale_assumptions])
     if method.sets == 0:
         return text
-    text += ". With several coils, the maps must be given, or the error must spare the calibration block"
+    text += ". With several coils, the maps must be given"
+    text += ", or the error must spare the calibration block"
     if method.chooses_gain:
         text += "; their bound is set by the mask, unless you give --max-gain"
     return text

@@ -74,7 +74,7 @@ def local_gains(attacker: Attacker, scan: Scan, found: Finding) -> LocalGains:
 
 
 def _coil_profile(scan: Scan, index: int) -> np.ndarray:
-    """(coil, row, column): how a detail in the tissue looks to each coil, alike for every method."""
+    """(coil, row, column): how each coil sees a detail in the tissue, alike for every method."""
     kspace, acquisition = measure(scan, index, 1 if can_calibrate(scan, index) else 0)
     images = acquisition.expand(acquisition.adjoint(kspace))[0]
     return images / np.maximum(root_sum_of_squares(images), np.finfo(np.float32).tiny)

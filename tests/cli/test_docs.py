@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import parsrecon
-from parsrecon import BudgetSearch, DeepMRINet, MaskSettings, Ridge, ThesisSearch
+from parsrecon import BudgetSearch, DeepMRINet, MaskSettings, ThesisSearch
 from parsrecon.cli.main import parsrecon as suite
 from parsrecon.networks.catalogue import ARCHITECTURES
 from parsrecon.robustness import audit
@@ -62,7 +62,6 @@ def test_help_shows_the_librarys_defaults():
         ("attack", BudgetSearch, ("budget",)),
         ("mask", MaskSettings, ("rate", "spread", "phase_axis")),
         ("train", DeepMRINet, ("beta",)),
-        ("train", Ridge, ("max_gain",)),
     ):
         for name in names:
             assert float(shown_default(command, name)) == getattr(record, name)
@@ -71,10 +70,10 @@ def test_help_shows_the_librarys_defaults():
     )
     assert shown_default("audit", "steps") == str(audit.STEPS)
     assert shown_default("audit", "budget") == ",".join(map(str, audit.BUDGETS))
-    for name in ("stages", "width", "kernel_size", "depth", "learning_rate"):
+    for name in ("stages", "width", "scales", "kernel_size", "depth", "learning_rate"):
         shown = dict(re.findall(r"([a-z-]+) ([\d.]+)", shown_default("train", name)))
         for kind in ARCHITECTURES.values():
-            if hasattr(kind, name):
+            if isinstance(getattr(kind, name, None), int | float):
                 assert float(shown.get(kind.name) or shown["others"]) == getattr(kind, name)
 
 
