@@ -15,6 +15,7 @@ abs = np.abs
 clamp = np.clip
 concat = np.concatenate
 conj = np.conj
+eigenvalues = np.linalg.eigvalsh
 exp = np.exp
 imag = np.imag
 inverse = np.linalg.inv

@@ -63,6 +63,10 @@ def double_precision(values: Array) -> Array:
     return tf.cast(values, tf.complex128)
 
 
+def eigenvalues(matrix: Array) -> Array:
+    return real(tf.linalg.eigvalsh(matrix))
+
+
 def fft(array: Array, axis: int) -> Array:
     return times(_along(tf.signal.fft, array, axis), 1 / math.sqrt(array.shape[axis]))
 

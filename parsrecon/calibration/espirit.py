@@ -6,6 +6,7 @@ computed, so the maps are continuous in the data, and have a gradient.
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from parsrecon.backend.arrays import (
     squared_modulus,
     times,
 )
+from parsrecon.calibration.noise import noise_variance
 from parsrecon.errors import InputError
 from parsrecon.operators.sensitivities import SHORTEST_SIDE, Block, Sensitivities
 
@@ -40,19 +42,25 @@ def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
             f"{SHORTEST_SIDE}x{SHORTEST_SIDE} or more; give --maps, or use -m zero-filled"
         )
     grid = tuple(kspace.shape[-2:])
-    maps = interpolate_maps(coarse_fields(block.of(kspace), block, grid), grid, kspace)
-    return Sensitivities(maps[None], block, has_phase=True)
+    fields, noise = coarse_calibration(block.of(kspace), block, grid)
+    maps = interpolate_maps(fields, grid, kspace)
+    return Sensitivities(maps[None], block, ops_for(maps).real_like(noise, maps))
 
 
-def coarse_fields(samples: Array, block: Block, grid: tuple[int, ...]) -> Array:
-    """(field, row, column) on a coarse grid: two vectors of coils, then their weights."""
+def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> tuple[Array, Array]:
+    """(field, row, column) on a coarse grid: two vectors of coils, then their weights.
+
+    Beside it, the norm of the whole grid's noise over that of the block, as (1,).
+    """
     ops, coils = ops_for(samples), samples.shape[1]
     # In float32, the inverse below would add rounding that passes for gain.
     samples = ops.double_precision(samples)
     samples = times(samples, 1 / (norm(samples) + 1e-200))[0]
     coarse = [min(_COARSE_SIDE, size) for size in grid]
     kernel = [min(_KERNEL_SIDE, side // 2) for side in block.shape]
-    matrices = _at_each_pixel(_signal_projection(samples, kernel), kernel, coarse)
+    projection, variance = _signal_projection(samples, kernel)
+    noise = ops.sqrt(ops.maximum(variance * (coils * math.prod(grid)), 1e-12))
+    matrices = _at_each_pixel(projection, kernel, coarse)
     # Powers of these matrices keep their largest eigenvalues, and lose the others.
     second_power = matrices @ matrices
     fourth = second_power @ second_power
@@ -75,7 +83,7 @@ def coarse_fields(samples: Array, block: Block, grid: tuple[int, ...]) -> Array:
     )
     vectors = times(vectors, 1 / (largest[..., None, None] + 1e-3))
     fields = ops.reshape(ops.transpose(vectors, (3, 2, 0, 1)), (2 * coils, *coarse))
-    return ops.concat([fields, ops.complex(weights, 0 * weights)], 0)
+    return ops.concat([fields, ops.complex(weights, 0 * weights)], 0), noise[None]
 
 
 def interpolate_maps(
@@ -108,8 +116,8 @@ def _rise(values: Array, low: float, high: float) -> Array:
     return share * share * (3 - 2 * share)
 
 
-def _signal_projection(samples: Array, kernel: list[int]) -> Array:
-    """N² / (N² + t²), for the Gram matrix N of the block's patches: a soft projection."""
+def _signal_projection(samples: Array, kernel: list[int]) -> tuple[Array, Array]:
+    """N² / (N² + t²), for the Gram matrix N of the block's patches, and the noise's variance."""
     ops, (_, rows, columns) = ops_for(samples), samples.shape
     shifts = [
         samples[:, top : top + rows - kernel[0] + 1, left : left + columns - kernel[1] + 1]
@@ -126,7 +134,8 @@ def _signal_projection(samples: Array, kernel: list[int]) -> Array:
         gram - times(ops.complex_like(1j * np.eye(gram.shape[0]), gram), _SIGNAL_THRESHOLD * size)
     )
     weighted = times(inverse + conjugate_transpose(inverse), 0.5)
-    return gram @ weighted if is_wide else patches @ weighted @ others
+    projection = gram @ weighted if is_wide else patches @ weighted @ others
+    return projection, noise_variance(gram, max(patches.shape))
 
 
 def _at_each_pixel(projection: Array, kernel: list[int], coarse: list[int]) -> Array:

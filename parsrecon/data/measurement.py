@@ -35,7 +35,7 @@ class Measurement(NamedTuple):
         """As if its maps had been given."""
         if not (coils := self.acquisition.sensitivities):
             return self
-        given = Sensitivities(coils.maps, has_phase=coils.has_phase)
+        given = Sensitivities(coils.maps, noise=coils.noise)
         return Measurement(self.kspace, self.acquisition.with_sensitivities(given))
 
     def with_kspace(self, kspace: Array) -> "Measurement":
@@ -71,6 +71,14 @@ def calibrate(scan: Scan) -> Stack:
     )
 
 
+def noise_levels(scan: Scan) -> list[float] | None:
+    """Those that go with the maps of `calibrate`, if any do."""
+    if scan.maps or scan.calibration:
+        return [float(level) for level in scan.noise_levels] if scan.noise_levels else None
+    calibrations = (_sensitivities(scan, index, *scan.read(index)) for index in range(len(scan)))
+    return [float(coils.noise[0]) for coils in calibrations if coils.noise is not None]
+
+
 def can_calibrate(scan: Scan, index: int) -> bool:
     """Whether a slice has coil maps, or a block to estimate them from."""
     return bool(scan.maps) or calibration_source(scan, index, *scan.read(index))[1].is_usable
@@ -90,14 +98,16 @@ def _sensitivities(
     scan: Scan, index: int, kspace: np.ndarray, measured: np.ndarray
 ) -> Sensitivities:
     if scan.maps is not None:
-        normalise = limit_norm if scan.has_calibrated_maps else orthonormalise
-        return Sensitivities(normalise(scan.maps[index])[None], has_phase=scan.has_calibrated_maps)
+        if scan.noise_levels is None:
+            return Sensitivities(orthonormalise(scan.maps[index])[None])
+        noise = np.full(1, scan.noise_levels[index], np.float32)
+        return Sensitivities(limit_norm(scan.maps[index])[None], noise=noise)
     source, block = calibration_source(scan, index, kspace, measured)
     if not source.any():
         blank = np.zeros((1, 2, *kspace.shape), kspace.dtype)
-        return Sensitivities(blank, has_phase=scan.maps_have_phase)
+        return Sensitivities(blank, noise=None if scan.calibration else np.zeros(1, np.float32))
     estimated = estimate_sensitivities(source[None], block)
-    # A scan apart is not changed by an error in the image's data, and has a phase of its own.
+    # A scan apart is not changed by an error in the image's data, and has its own phase and noise.
     if scan.calibration is None:
         return estimated
     return Sensitivities(orthonormalise(estimated.maps[0])[None])

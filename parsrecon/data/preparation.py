@@ -5,6 +5,7 @@ change, so maps may be given before or after. Each slice is calibrated when it i
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from parsrecon.calibration.compression import compression_matrix
 from parsrecon.calibration.whitening import whitening_matrix
 from parsrecon.data.measurement import calibration_source
-from parsrecon.data.scan import Scan, maps_for
+from parsrecon.data.scan import Scan, levels_for, maps_for
 from parsrecon.data.stack import Stack
 from parsrecon.errors import SettingError
 
@@ -46,7 +47,9 @@ def compress(scan: Scan, coils: int) -> Scan:
     return replace(mixed, reference=scan.truth, is_compressed=True)
 
 
-def attach_maps(scan: Scan, maps: Stack | np.ndarray, are_calibrated: bool = False) -> Scan:
+def attach_maps(
+    scan: Scan, maps: Stack | np.ndarray, noise_levels: Sequence[float] | None = None
+) -> Scan:
     """The scan with maps of the coils as its file has them, before whitening and compression."""
     mixing, shape = scan.mixing, maps.shape
     # Maps with as many coils as a compressed scan can only be of its virtual coils.
@@ -56,7 +59,7 @@ def attach_maps(scan: Scan, maps: Stack | np.ndarray, are_calibrated: bool = Fal
         stack = maps_for(maps, scan.kspace.shape)
     else:
         stack = _mix(mixing, maps_for(maps, (len(scan), mixing.shape[2], *scan.grid)))
-    return replace(scan, maps=stack, has_calibrated_maps=are_calibrated)
+    return replace(scan, maps=stack, noise_levels=levels_for(noise_levels, len(scan)))
 
 
 def in_file_coils(scan: Scan, maps: Stack) -> Stack:

@@ -1,5 +1,6 @@
 """A scan, with its meaning attached. Readers make one; nothing after them guesses an axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -28,8 +29,9 @@ class Scan:
     """The true magnitude image, (slice, row, column), if the file has one."""
     maps: Stack | None = None
     """Coil sensitivities, (slice, set, coil, row, column). The axis of sets may be left out."""
-    has_calibrated_maps: bool = False
-    """They came from `calibrate`, so their size is a weight, and they hold the image's phase."""
+    noise_levels: Stack | None = None
+    """(slice,), if the maps came from `calibrate`. Their size is then a weight, and they hold the
+    image's smooth phase."""
     calibration: Stack | None = None
     """K-space to estimate the maps from, if it is apart from the image's own."""
     noise: np.ndarray | None = None
@@ -120,11 +122,6 @@ class Scan:
     @property
     def grid(self) -> tuple[int, int]:
         return self.kspace.shape[2], self.kspace.shape[3]
-
-    @property
-    def maps_have_phase(self) -> bool:
-        """Whether the maps that it is reconstructed with hold the image's smooth phase."""
-        return self.has_calibrated_maps if self.maps else self.calibration is None
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -250,6 +247,15 @@ def maps_for(maps: Stack | np.ndarray, shape: tuple[int, ...]) -> Stack:
     if maps.shape[2:] != shape[1:] or len(maps) not in (1, shape[0]) or not maps.shape[1]:
         raise InputError(f"coil maps of shape {given} do not fit k-space of {shape}")
     return maps if len(maps) == shape[0] else maps.select([0] * shape[0])
+
+
+def levels_for(levels: Sequence[float] | None, slices: int) -> Stack | None:
+    """Stored noise levels, one for all slices or one for each."""
+    if levels is None:
+        return None
+    if len(levels) not in (1, slices) or not all(0 <= level < np.inf for level in levels):
+        raise InputError("the noise levels that are stored with the coil maps are damaged")
+    return Stack.of(np.broadcast_to(np.asarray(levels, np.float32), slices))
 
 
 def _finite(name: str, values: np.ndarray) -> np.ndarray:

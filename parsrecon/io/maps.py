@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.geometry import Geometry
-from parsrecon.data.measurement import calibrate
+from parsrecon.data.measurement import calibrate, noise_levels
 from parsrecon.data.preparation import attach_maps, in_file_coils
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
@@ -39,7 +39,7 @@ def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
         with parsing():
             record = input_driver(path).read_record(path)
             stack = guarded(_read_maps(path))
-        return attach_maps(scan, stack, record.get("calibrated_maps", False))
+        return attach_maps(scan, stack, record.get("noise_levels"))
     except InputError as error:
         raise InputError(f"coil maps {path}: {error}") from error
 
@@ -52,10 +52,8 @@ def write_maps(path: str | Path, scan: Scan, settings: dict[str, Any] | None = N
     >>> with_maps(scan, "maps.h5").maps.shape
     (3, 2, 4, 16, 16)
     """
-    record = encode_record(
-        "set of coil maps", settings=settings, calibrated_maps=scan.maps_have_phase
-    )
     planes = Planes("maps", in_file_coils(scan, calibrate(scan)), np.complex64, Geometry())
+    record = encode_record("set of coil maps", settings=settings, noise_levels=noise_levels(scan))
     output_driver(Path(path), MAP_OUTPUTS).write_planes(Path(path), planes, record)
 
 

@@ -1,6 +1,6 @@
 """A few numbers that tell a network what kind of undersampling it faces.
 
-They depend on the mask alone, never on the data, so they cost nothing in the bound.
+They depend on the mask and on the calibration, which a bound holds fixed, so they cost it nothing.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from parsrecon.backend.arrays import Array, ops_for
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.operators.fourier import uncentre
 
-FEATURE_COUNT = 8
+FEATURE_COUNT = 9
 
 
 def mask_features(acquisition: Acquisition, like: Array) -> tuple[Array, Array]:
@@ -44,6 +44,7 @@ def mask_features(acquisition: Acquisition, like: Array) -> tuple[Array, Array]:
         ops.abs(ops.mean(mask * ops.real_like(np.sign(side), mask), (1, 2)))
         for side in (rows[:, None], columns)
     )
+    noise = coils.noise if coils else None
     features = [
         ops.log(4 * rate + 0.05),
         ops.log(energy(1 - mask, 1.0) + 0.02) + 1,
@@ -53,5 +54,6 @@ def mask_features(acquisition: Acquisition, like: Array) -> tuple[Array, Array]:
         0 * rate + (1.5 if coils and coils.has_phase else 0.0),
         (ops.log(energy(remote, 1.0) + 0.005) + 3.5) / 1.5,
         3 * imbalance / (rate + 1e-6),
+        0 * rate if noise is None else 1.3 * (ops.log(ops.real_like(noise, like) + 0.01) + 2.1),
     ]
     return ops.stack(features, 1), ops.real_like(of_rows > of_columns + 0.25, mask)

@@ -1,6 +1,6 @@
 """The small network that sets a ridge cascade's filters, thresholds and steps.
 
-It sees the mask and each stage's place, and never the data, so it costs nothing in the bound. That
+It sees the mask, the calibration and each stage's place, so it costs nothing in the bound. That
 is how one set of weights serves every mask and every limit on the gain.
 """
 

@@ -45,11 +45,12 @@ class Acquisition(Operator):
         measured = np.concatenate([part.sampling.measured for part in parts])
         known = np.concatenate([part.sampling.known for part in parts])
         coils = [part.sensitivities for part in parts if part.sensitivities]
-        maps = np.concatenate([each.maps for each in coils]) if coils else None
-        return cls(
-            CartesianSampling(measured, known - measured),
-            Sensitivities(maps, has_phase=coils[0].has_phase) if coils else None,
-        )
+        sampling = CartesianSampling(measured, known - measured)
+        if not coils:
+            return cls(sampling)
+        levels = [each.noise for each in coils if each.noise is not None]
+        maps = np.concatenate([each.maps for each in coils])
+        return cls(sampling, Sensitivities(maps, noise=np.concatenate(levels) if levels else None))
 
     def with_sensitivities(self, sensitivities: Sensitivities | None) -> Self:
         changed = copy.copy(self)

@@ -48,16 +48,17 @@ class Sensitivities(Operator):
     """
 
     norm = 1.0
-    _array_names = ("maps",)
+    _array_names = ("maps", "noise")
 
-    def __init__(self, maps: Array, block: Block | None = None, has_phase: bool = False) -> None:
+    def __init__(self, maps: Array, block: Block | None = None, noise: Array | None = None) -> None:
         """`maps` is (batch, [set,] coil, row, column).
 
         `block` is where in the data they were estimated from; None if they were given.
-        `has_phase` says that the first set holds the image's smooth phase too.
+        `noise`, (batch,), comes with maps that were calibrated on the scan itself: it is the norm
+        of the scan's noise over that of its signal.
         """
         self.maps: Array = maps[:, None] if len(maps.shape) == 4 else maps
-        self.block, self.has_phase = block, has_phase
+        self.block, self.noise = block, noise
         if isinstance(maps, np.ndarray) and not (
             self.maps.ndim == 5 and pixel_norms(self.maps).max() <= 1 + _ROUNDING
         ):
@@ -65,6 +66,11 @@ class Sensitivities(Operator):
                 "coil maps have the axes (batch, [set,] coil, row, column), and no bound holds "
                 "unless their norm is at most 1 at every pixel; `with_maps` normalises them"
             )
+
+    @property
+    def has_phase(self) -> bool:
+        """Whether the first set holds the image's smooth phase, as those of the scan itself do."""
+        return self.noise is not None
 
     def with_maps(self, maps: Array) -> Self:
         """The same operator on some of its sets or pixels, which needs no new check."""

@@ -8,8 +8,8 @@ import numpy as np
 from parsrecon.backend.threads import in_parallel
 from parsrecon.data.measurement import measure
 from parsrecon.data.metrics import score
+from parsrecon.data.preparation import attach_maps
 from parsrecon.data.scan import Scan
-from parsrecon.data.stack import Stack
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner
 from parsrecon.names import KINDS
@@ -52,7 +52,7 @@ def sampling_test(method: Reconstructor, scan: Scan, seed: int = 0) -> SamplingR
         scan = Scan.of_images(scan.reference)
     # The sparsest masks have no calibration region, so every mask gets the full scan's maps.
     if coils := measure(scan, 0, method.sets).acquisition.sensitivities:
-        scan = replace(scan, maps=Stack.of(coils.maps), has_calibrated_maps=coils.has_phase)
+        scan = attach_maps(replace(scan, mixing=None), coils.maps, coils.noise)
     cases = [(kind, factor) for kind in NESTED_KINDS for factor in ACCELERATIONS]
     cases += [(kind, USUAL_ACCELERATION) for kind in KINDS if kind not in NESTED_KINDS]
 

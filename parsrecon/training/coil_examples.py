@@ -7,7 +7,7 @@ import numpy as np
 from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.calibration.block import calibration_block
 from parsrecon.calibration.compression import compression_matrix
-from parsrecon.calibration.espirit import coarse_fields, interpolate_maps
+from parsrecon.calibration.espirit import coarse_calibration, interpolate_maps
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import fft2c
 from parsrecon.simulation.synthetic import complex_noise, loop_coils
@@ -24,6 +24,8 @@ class CoilExample(NamedTuple):
     """(coil, row, column), with a root-sum-of-squares of about 1."""
     maps: np.ndarray
     """(set, coil, row, column)."""
+    noise: np.floating
+    """As the calibration estimates it."""
 
 
 def simulated_slice(drawer: SliceDrawer, rng: np.random.Generator) -> np.ndarray:
@@ -60,14 +62,16 @@ def draw_example(
 
     grid = images.shape[1:]
     block = calibration_block(np.broadcast_to(mask[0], grid) if is_strip else mask)
-    fields = coarse_fields(block.of(fft2c(images))[None], block, grid)
+    fields, level = coarse_calibration(block.of(fft2c(images))[None], block, grid)
     brightness = np.convolve(root_sum_of_squares(images).mean(1) ** 2, np.ones(rows), "valid")
     top = rng.choice(len(brightness), p=brightness / brightness.sum())
     strip = slice(top, top + rows)
     silent = ((0, COILS - len(images)), (0, 0), (0, 0))
     maps = np.pad(interpolate_maps(fields, grid, images, strip), ((0, 0), *silent))
     images = np.pad(images[:, strip], silent)
-    return CoilExample(images / np.sqrt(np.mean(np.abs(images) ** 2) * COILS), maps)
+    # Flow and motion make the centre of a real k-space seem noisier than the rest.
+    level = np.float32(level[0] * rng.uniform(0.9, 1.4))
+    return CoilExample(images / np.sqrt(np.mean(np.abs(images) ** 2) * COILS), maps, level)
 
 
 def without_phase(maps: np.ndarray) -> np.ndarray:

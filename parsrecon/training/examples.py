@@ -109,8 +109,9 @@ class Examples:
             else:
                 images, level = turned(real, rng), level * (rng.random() < 0.3)
             examples.append(coil_examples.draw_example(images, mask, kind.is_lines, level, rng))
-        target, maps = map(np.stack, zip(*examples, strict=True))
+        target, maps, noise = map(np.stack, zip(*examples, strict=True))
         has_phase = real is not None or not kind.is_lines or shared.random() > _GIVEN_MAPS_SHARE
         if not has_phase:
             maps = np.stack([coil_examples.without_phase(each) for each in maps])
-        return target, masks, Sensitivities(maps, has_phase=has_phase).first_sets(self._sets)
+        coils = Sensitivities(maps, noise=noise if has_phase else None)
+        return target, masks, coils.first_sets(self._sets)

@@ -86,7 +86,9 @@ def test_a_cascade_that_does_not_denoise_takes_exactly_its_data_steps(rng, coils
 def test_two_sets_of_maps_keep_the_bound(rng, has_phase):
     ridge = Ridge(max_gain=1.5, width=3, kernel_size=3, scales=2)
     network, (kspace, acquisition) = random_network(ridge, rng, 10), random_problem(rng, (6, 7), 3)
-    coils = Sensitivities(random_maps(rng, 2, 3, (6, 7)), has_phase=has_phase)
+    coils = Sensitivities(
+        random_maps(rng, 2, 3, (6, 7)), noise=np.full(1, 0.1) if has_phase else None
+    )
     acquisition = acquisition.with_sensitivities(coils)
     slopes = jacobian(lambda data: network.coil_images(data, acquisition), kspace)
     assert 1 <= np.linalg.norm(slopes, 2) <= network.gain_bound

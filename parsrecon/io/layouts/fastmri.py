@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.geometry import Geometry
-from parsrecon.data.scan import Scan
+from parsrecon.data.measurement import noise_levels
+from parsrecon.data.scan import Scan, levels_for
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import arrange, magnitudes
@@ -52,7 +53,7 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
         masks=stored_masks(arrays["mask"], kspace) if "mask" in arrays else None,
         reference=reference,
         maps=arrange_maps(maps, MAP_AXES.get(len(maps.shape), _AXES[4])) if maps else None,
-        has_calibrated_maps=record.get("calibrated_maps", False),
+        noise_levels=levels_for(record.get("noise_levels"), slices),
         unacquired=padding,
         crop=reference.shape[1:] if reference else crop and tuple(crop),
         geometry=geometry,
@@ -96,5 +97,5 @@ def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
         geometry=asdict(scan.geometry),
         crop=scan.image_shape,
         simulated=scan.simulated,
-        calibrated_maps=scan.has_calibrated_maps,
+        noise_levels=noise_levels(scan) if scan.maps else None,
     )
