@@ -19,7 +19,7 @@ from parsrecon.io.formats import MAP_OUTPUTS, file_format, input_driver, output_
 from parsrecon.io.formats.cfl import cfl_maps
 from parsrecon.io.formats.driver import Planes
 from parsrecon.io.layouts.named import MAP_NAMES
-from parsrecon.io.provenance import encode_record
+from parsrecon.io.provenance import LateFields, encode_record, extended
 
 
 def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
@@ -44,7 +44,12 @@ def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
         raise InputError(f"coil maps {path}: {error}") from error
 
 
-def write_maps(path: str | Path, scan: Scan, settings: dict[str, Any] | None = None) -> None:
+def write_maps(
+    path: str | Path,
+    scan: Scan,
+    settings: dict[str, Any] | None = None,
+    late_fields: LateFields = dict,
+) -> None:
     """Calibrate a scan, and write (slice, set, coil, row, column) maps that `with_maps` takes.
 
     >>> scan = Scan.of_kspace(np.ones((3, 4, 16, 16)))
@@ -54,7 +59,9 @@ def write_maps(path: str | Path, scan: Scan, settings: dict[str, Any] | None = N
     """
     planes = Planes("maps", in_file_coils(scan, calibrate(scan)), np.complex64, Geometry())
     record = encode_record("set of coil maps", settings=settings, noise_levels=noise_levels(scan))
-    output_driver(Path(path), MAP_OUTPUTS).write_planes(Path(path), planes, record)
+    output_driver(Path(path), MAP_OUTPUTS).write_planes(
+        Path(path), planes, extended(record, late_fields)
+    )
 
 
 def _read_maps(path: Path) -> Stack:

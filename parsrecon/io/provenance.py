@@ -1,6 +1,7 @@
 """The record that goes into each output: what it is, and the settings that made it."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from parsrecon.errors import InputError, NotAScanError
@@ -11,6 +12,9 @@ FORMAT_VERSION = 2
 RECORD_NAME = "parsrecon"
 
 Record = dict[str, Any]
+LateFields = Callable[[], Record]
+"""More fields for a record, such as scores. They are asked for after the last slice is written."""
+LateRecord = Callable[[], str]
 
 
 def encode_record(kind: str, **fields: Any) -> str:
@@ -18,6 +22,10 @@ def encode_record(kind: str, **fields: Any) -> str:
     return json.dumps(
         {"kind": kind, "format_version": FORMAT_VERSION, "version": VERSION, **fields}
     )
+
+
+def extended(record: str, late_fields: LateFields) -> LateRecord:
+    return lambda: json.dumps(json.loads(record) | late_fields())
 
 
 def decode_record(text: str | bytes | None) -> Record:

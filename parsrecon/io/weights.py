@@ -16,7 +16,7 @@ from parsrecon.io.provenance import Record, encode_record
 
 
 def write_weights(path: Path, kind: str, arrays: dict[str, np.ndarray], **fields: Any) -> None:
-    with create_hdf5(path, encode_record(kind, **fields)) as file:
+    with create_hdf5(path, lambda: encode_record(kind, **fields)) as file:
         for name, array in arrays.items():
             store(file, name, np.asarray(array))
 

@@ -12,7 +12,7 @@ from parsrecon.data.stack import Stack
 from parsrecon.io.formats import IMAGE_OUTPUTS, MASK_OUTPUTS, SCAN_OUTPUTS, output_driver
 from parsrecon.io.formats.driver import Planes
 from parsrecon.io.layouts.fastmri import scan_record
-from parsrecon.io.provenance import encode_record
+from parsrecon.io.provenance import LateFields, encode_record, extended
 
 Settings = dict[str, Any] | None
 
@@ -22,11 +22,12 @@ def write_images(
     images: Stack | np.ndarray,
     geometry: Geometry | None = None,
     settings: Settings = None,
+    late_fields: LateFields = dict,
 ) -> None:
     """Write (slice, row, column) images, real or complex. Each slice is loaded once, in order.
 
     The extension is one of .nii.gz, .nii, .h5, .hdf5, .npy, .cfl and .png. `geometry`, usually a
-    scan's, places the images in space. `settings` go into the file's record.
+    scan's, places the images in space. `settings` and `late_fields` go into the file's record.
 
     >>> import nibabel
     >>> write_images("images.nii.gz", np.ones((3, 32, 24)))
@@ -39,7 +40,7 @@ def write_images(
     stack = Stack(images.shape, lambda index: images[index] if index else first)
     dtype = np.complex64 if np.iscomplexobj(first) else np.float32
     planes = Planes("reconstruction", stack, dtype, geometry)
-    output_driver(path, IMAGE_OUTPUTS).write_planes(path, planes, record)
+    output_driver(path, IMAGE_OUTPUTS).write_planes(path, planes, extended(record, late_fields))
 
 
 def write_mask(path: str | Path, mask: np.ndarray, settings: Settings = None) -> None:
@@ -51,10 +52,12 @@ def write_mask(path: str | Path, mask: np.ndarray, settings: Settings = None) ->
     """
     path, record = Path(path), encode_record("mask", settings=settings)
     planes = Planes("mask", mask, bool, Geometry())
-    output_driver(path, MASK_OUTPUTS).write_planes(path, planes, record)
+    output_driver(path, MASK_OUTPUTS).write_planes(path, planes, lambda: record)
 
 
-def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
+def write_scan(
+    path: str | Path, scan: Scan, settings: Settings = None, late_fields: LateFields = dict
+) -> None:
     """Write k-space with its mask, reference and geometry, as .h5, .hdf5, .nii.gz or .nii.
 
     HDF5 has the fastMRI layout: `kspace` is (slice, coil, row, column), or (slice, row, column) for
@@ -67,4 +70,4 @@ def write_scan(path: str | Path, scan: Scan, settings: Settings = None) -> None:
     (3, 32, 24)
     """
     path, record = Path(path), scan_record(scan, settings or {})
-    output_driver(path, SCAN_OUTPUTS).write_scan(path, scan, record)
+    output_driver(path, SCAN_OUTPUTS).write_scan(path, scan, extended(record, late_fields))

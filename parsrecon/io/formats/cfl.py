@@ -15,11 +15,17 @@ from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange
 from parsrecon.io.arrays.maps import arrange_maps
 from parsrecon.io.arrays.raw import read_raw
 from parsrecon.io.arrays.stored import Arrays, StoredArray
-from parsrecon.io.atomic import replacing
+from parsrecon.io.atomic import replacing, together
 from parsrecon.io.faults import decoding
 from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.layouts.bare import bare_scan, find_domain
-from parsrecon.io.provenance import RECORD_NAME, Record, decode_record, refuse_other_kinds
+from parsrecon.io.provenance import (
+    RECORD_NAME,
+    LateRecord,
+    Record,
+    decode_record,
+    refuse_other_kinds,
+)
 
 _COIL, _MAPS, _SLICE, _RANK = 3, 4, 13, 16
 
@@ -34,10 +40,10 @@ class Cfl(Driver):
     def read_record(self, path: Path) -> Record:
         return _record(path)
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         write_cfl(path, planes.stack, record)
 
-    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+    def write_scan(self, path: Path, scan: Scan, record: LateRecord) -> None:
         write_cfl(path, Stack(scan.kspace.shape, lambda index: scan.read(index)[0]), record)
 
 
@@ -111,14 +117,15 @@ def cfl_maps(path: Path) -> Stack:
     return arrange_maps(array, (*axes[:_MAPS], "set", *axes[_MAPS + 1 :]))
 
 
-def write_cfl(path: Path, slices: Stack, record: str) -> None:
+def write_cfl(path: Path, slices: Stack, record: LateRecord) -> None:
     """From (slice, [set,] [coil,] row, column)."""
     sizes = [*slices.shape[-2:], *[1] * (_RANK - 2)]
     sizes[_MAPS], sizes[_COIL] = (1, 1, *slices.shape[1:-2])[-2:]
     sizes[_SLICE] = len(slices)
-    # The .cfl appears last, so that it never stands without its header.
-    with replacing(path) as data, replacing(path.with_suffix(".hdr")) as header:
-        header.write_text(f"# Dimensions\n{' '.join(map(str, sizes))}\n# {RECORD_NAME}\n{record}\n")
+    pair = path, path.with_suffix(".hdr")
+    with together(pair), replacing(path) as data, replacing(pair[1]) as header:
         with data.open("wb") as stream:
             for values in slices:
                 stream.write(values.astype("<c8").swapaxes(-2, -1).tobytes())
+        dimensions = " ".join(map(str, sizes))
+        header.write_text(f"# Dimensions\n{dimensions}\n# {RECORD_NAME}\n{record()}\n")

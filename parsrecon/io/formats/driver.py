@@ -12,7 +12,7 @@ from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.arrays.stored import Arrays
-from parsrecon.io.provenance import Record
+from parsrecon.io.provenance import LateRecord, Record
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Driver:
         """The same for all the files of one scan, in a format that is a series."""
         raise NotImplementedError
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         raise NotImplementedError
 
-    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+    def write_scan(self, path: Path, scan: Scan, record: LateRecord) -> None:
         raise NotImplementedError

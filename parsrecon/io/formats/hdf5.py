@@ -24,7 +24,7 @@ from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
 from parsrecon.io.layouts.ismrmrd import ismrmrd_scan
 from parsrecon.io.layouts.ismrmrd_header import format_header
 from parsrecon.io.layouts.named import named_scan, refuse_trajectories
-from parsrecon.io.provenance import RECORD_NAME, Record, refuse_other_kinds
+from parsrecon.io.provenance import RECORD_NAME, LateRecord, Record, refuse_other_kinds
 
 _COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
 
@@ -39,11 +39,11 @@ class Hdf5(Driver):
     def read_record(self, path: Path) -> Record:
         return Hdf5File(path).record
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         with create_hdf5(path, record) as file:
             store(file, planes.name, planes.values, planes.dtype)
 
-    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+    def write_scan(self, path: Path, scan: Scan, record: LateRecord) -> None:
         with create_hdf5(path, record) as file:
             for name, values in fastmri_arrays(scan).items():
                 store(file, name, values, values[0].dtype)
@@ -123,7 +123,7 @@ def _array(file: Hdf5File, name: str) -> StoredArray:
 
 
 @contextmanager
-def create_hdf5(path: Path, record: str) -> Iterator[Any]:
+def create_hdf5(path: Path, record: LateRecord) -> Iterator[Any]:
     """With `store`, every byte is under a checksum, so damage cannot pass for data."""
     import h5py
 
@@ -134,9 +134,9 @@ def create_hdf5(path: Path, record: str) -> Iterator[Any]:
         partial.open("w+b") as stream,
         h5py.File(stream, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file,
     ):
-        # Text of variable length would go to a heap that has no checksum.
-        file.attrs[RECORD_NAME] = np.bytes_(record)
         yield file
+        # Text of variable length would go to a heap that has no checksum.
+        file.attrs[RECORD_NAME] = np.bytes_(record())
 
 
 def store(file: Any, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:

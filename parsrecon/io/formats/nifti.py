@@ -21,9 +21,10 @@ from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
 from parsrecon.io.faults import decoding
 from parsrecon.io.formats.driver import Driver, Planes
+from parsrecon.io.formats.late_header import write_gzipped, write_plain
 from parsrecon.io.layouts.bare import bare_scan
 from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
-from parsrecon.io.provenance import Record, decode_record, refuse_other_kinds
+from parsrecon.io.provenance import LateRecord, Record, decode_record, refuse_other_kinds
 
 _RECORD_MARK, _ARRAYS_MARK = b"parsrecon:", b"parsrecon-arrays:"
 _COMMENT_CODE, _PRIVATE_CODE = 6, 0
@@ -43,11 +44,11 @@ class Nifti(Driver):
             header = _open(stream).header
         return decode_record(_extension(header, _RECORD_MARK))
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         dtype = np.uint8 if planes.dtype is bool else planes.dtype
         _write_images(path, planes.stack, dtype, planes.geometry, record)
 
-    def write_scan(self, path: Path, scan: Scan, record: str) -> None:
+    def write_scan(self, path: Path, scan: Scan, record: LateRecord) -> None:
         _write_scan(path, scan, record)
 
 
@@ -125,7 +126,9 @@ def _geometry(header: Any, slice_axis: int, frames: int) -> Geometry:
     )
 
 
-def _write_images(path: Path, images: Stack, dtype: Any, geometry: Geometry, record: str) -> None:
+def _write_images(
+    path: Path, images: Stack, dtype: Any, geometry: Geometry, record: LateRecord
+) -> None:
     """From (slice, row, column). They stream if the slices are the volume's last axis."""
     sizes = (*images.shape[1:], len(images) // geometry.frames)
     shape = [sizes[at] for at in geometry.volume_axes] + [geometry.frames] * (geometry.frames > 1)
@@ -133,10 +136,10 @@ def _write_images(path: Path, images: Stack, dtype: Any, geometry: Geometry, rec
     if geometry.slice_axis != 2:
         volumes = np.asarray(images).reshape(geometry.frames, sizes[2], *sizes[:2])
         planes = np.moveaxis(volumes, 1, 1 + geometry.slice_axis)
-    _write(path, _header(shape, dtype, geometry, record), planes)
+    _write(path, _header(shape, dtype, geometry), planes, record)
 
 
-def _write_scan(path: Path, scan: Scan, record: str) -> None:
+def _write_scan(path: Path, scan: Scan, record: LateRecord) -> None:
     """As (row, column, slice), with any coils on NIfTI's fifth axis."""
     arrays = fastmri_arrays(scan)
     kspace = arrays.pop("kspace")
@@ -144,16 +147,16 @@ def _write_scan(path: Path, scan: Scan, record: str) -> None:
     np.savez(archive, **{name: np.asarray(array) for name, array in arrays.items()})  # type: ignore[arg-type]
     shape = [*scan.grid, len(scan)] + [1, scan.coils] * (scan.coils > 1)
     geometry = scan.geometry if scan.geometry.slice_axis == 2 else Geometry(scan.geometry.spacing)
-    header = _header(shape, np.complex64, geometry, record)
+    header = _header(shape, np.complex64, geometry)
     header.extensions.append(
         Nifti1Extension(_PRIVATE_CODE, _ARRAYS_MARK + archive.getvalue() + _END_MARK)
     )
     if scan.coils > 1:
         kspace = np.asarray(kspace).swapaxes(0, 1).reshape(-1, *scan.grid)
-    _write(path, header, kspace)
+    _write(path, header, kspace, record)
 
 
-def _header(shape: list[int], dtype: Any, geometry: Geometry, record: str) -> Any:
+def _header(shape: list[int], dtype: Any, geometry: Geometry) -> Any:
     header = nibabel.Nifti1Header() if max(shape) < 1 << 15 else nibabel.Nifti2Header()
     header.set_data_dtype(dtype)
     header.set_data_shape(shape)
@@ -167,15 +170,17 @@ def _header(shape: list[int], dtype: Any, geometry: Geometry, record: str) -> An
         header.set_sform(np.array(geometry.sform), geometry.sform_code)
     header.set_dim_info(slice=geometry.slice_axis)
     header["xyzt_units"] = geometry.units
-    header.extensions.append(Nifti1Extension(_COMMENT_CODE, _RECORD_MARK + record.encode()))
     return header
 
 
-def _write(path: Path, header: Any, blocks: Iterable[np.ndarray]) -> None:
-    with replacing(path) as partial, partial.open("wb") as raw:
-        zipped = path.suffix.lower() == ".gz"
-        # No name and no time go into the gzip header, and floats gain little past level 1.
-        with gzip.GzipFile("", "wb", 1, raw, mtime=0) if zipped else raw as stream:
-            header.write_to(stream)
-            for block in blocks:
-                stream.write(block.astype(header.get_data_dtype()).tobytes("F"))
+def _write(path: Path, header: Any, blocks: Iterable[np.ndarray], record: LateRecord) -> None:
+    def finished_header() -> bytes:
+        comment = Nifti1Extension(_COMMENT_CODE, _RECORD_MARK + record().encode())
+        header.extensions.insert(0, comment)
+        header.write_to(stream := io.BytesIO())
+        return stream.getvalue()
+
+    write = write_gzipped if path.suffix.lower() == ".gz" else write_plain
+    data = (block.astype(header.get_data_dtype()).tobytes("F") for block in blocks)
+    with replacing(path) as partial:
+        write(partial, finished_header, data)

@@ -1,6 +1,8 @@
 """NumPy's .npy and .npz. No pickle is loaded."""
 
 import functools
+import math
+import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.scan import Scan
+from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.arrays.raw import read_raw
@@ -17,9 +20,14 @@ from parsrecon.io.atomic import replacing
 from parsrecon.io.faults import decoding
 from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.layouts.named import named_scan
+from parsrecon.io.provenance import LateRecord, Record, decode_record
+
+_RECORD_START, _LONGEST_RECORD = b'{"kind": ', 1 << 20
 
 
 class Npy(Driver):
+    """Images are followed by their record as a second array, which `np.load` leaves unread."""
+
     def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
         return named_scan(self.read_arrays(files[0]), files[0], "NumPy", options)
 
@@ -35,16 +43,28 @@ class Npy(Driver):
         read = functools.partial(read_raw, path.absolute(), dtype, shape, offset=start, order=order)
         return {"array": StoredArray(shape, read)}
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         dtype = np.dtype(planes.dtype)
         header = {"descr": dtype.str, "fortran_order": False, "shape": planes.values.shape}
         with replacing(path) as partial, partial.open("wb") as stream:
             np.lib.format.write_array_header_1_0(stream, header)
             for plane in planes.stack:
                 stream.write(plane.astype(dtype).tobytes())
+            if isinstance(planes.values, Stack):
+                np.save(stream, np.bytes_(record()))
+
+    def read_record(self, path: Path) -> Record:
+        with path.open("rb") as stream:
+            shape, _, dtype = _npy_header(stream)
+            stream.seek(math.prod(shape) * dtype.itemsize, os.SEEK_CUR)
+            _, mark, rest = stream.read(_LONGEST_RECORD).partition(_RECORD_START)
+        return decode_record(mark + rest)
 
 
 class Npz(Npy):
+    def read_record(self, path: Path) -> Record:
+        return {}
+
     def read_arrays(self, path: Path) -> Arrays:
         return npz_arrays(path)
 

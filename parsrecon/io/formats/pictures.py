@@ -16,7 +16,13 @@ from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
 from parsrecon.io.faults import decoding
 from parsrecon.io.formats.driver import Driver, Planes
-from parsrecon.io.provenance import RECORD_NAME, Record, decode_record, refuse_other_kinds
+from parsrecon.io.provenance import (
+    RECORD_NAME,
+    LateRecord,
+    Record,
+    decode_record,
+    refuse_other_kinds,
+)
 
 
 class Picture(Driver):
@@ -32,8 +38,8 @@ class Picture(Driver):
         with decoding(), Image.open(path) as picture:
             return decode_record(picture.info.get(RECORD_NAME))
 
-    def write_planes(self, path: Path, planes: Planes, record: str) -> None:
-        _write_png(path, np.abs(np.asarray(planes.stack)).astype(np.float32), record)
+    def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
+        _write_png(path, np.abs(np.asarray(planes.stack)).astype(np.float32), record())
 
 
 @decoding()
