@@ -10,6 +10,7 @@ import pytest
 
 import parsrecon
 from parsrecon import Scan
+from parsrecon.io.provenance import FORMAT_VERSION
 from tests.io.files import write_hdf5
 from tests.samples import heads, to_kspace
 
@@ -88,7 +89,7 @@ def test_a_newer_format_version(run):
     parsrecon.save_model("model.h5", parsrecon.load_model())
     with h5py.File("model.h5", "r+") as file:
         file.attrs["parsrecon"] = json.dumps(
-            json.loads(file.attrs["parsrecon"]) | {"format_version": 2}
+            json.loads(file.attrs["parsrecon"]) | {"format_version": FORMAT_VERSION + 1}
         )
     assert "upgrade parsrecon" in run("lipschitz model.h5", status=1).stderr
 
