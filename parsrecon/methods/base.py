@@ -51,6 +51,11 @@ class Reconstructor(ABC):
     def __str__(self) -> str:
         return self.label or self.name
 
+    @classmethod
+    def setting_types(cls) -> dict[str, type]:
+        """The settings that may follow a comma in `-m`."""
+        return {}
+
     @property
     def settings(self) -> dict[str, Any]:
         """Enough to tell this reconstructor from any other. It goes into outputs: no paths."""

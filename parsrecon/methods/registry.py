@@ -1,29 +1,19 @@
 """From the text after `-m` to a reconstructor."""
 
 import os
+import pkgutil
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from parsrecon.errors import SettingError
-from parsrecon.methods.analytic_prior import AnalyticPrior
 from parsrecon.methods.base import Reconstructor
-from parsrecon.methods.compressed_sensing import TotalVariation, Wavelet
-from parsrecon.methods.deep_prior import DeepPrior
 from parsrecon.methods.external import load_factory, load_saved_model
-from parsrecon.methods.iterative import Iterative
-from parsrecon.methods.least_squares import Landweber, Sense, Tikhonov
 from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
 from parsrecon.methods.network import Network
 from parsrecon.methods.pytorch import PyTorch
-from parsrecon.methods.zero_filled import ZeroFilled
-from parsrecon.names import DEFAULT_METHOD, METHOD_NAMES
-
-_SOLVERS: dict[str, type[Iterative]] = {
-    solver.name: solver
-    for solver in (Wavelet, TotalVariation, Sense, Landweber, Tikhonov, DeepPrior, AnalyticPrior)
-}
+from parsrecon.names import DEFAULT_METHOD, METHOD_NAMES, METHODS
 
 
 def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None) -> Reconstructor:
@@ -35,14 +25,11 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
     3.0
     """
     name, texts = _parse(str(spec))
-    types = _SOLVERS[name].setting_types() if name in _SOLVERS else {}
+    kind = pkgutil.resolve_name(f"parsrecon.methods.{METHODS[name]}") if name in METHODS else None
+    types = kind.setting_types() if kind else {}
     settings = _typed(name, texts, types | {"max_gain": float})
     own_gain = settings.pop("max_gain", max_gain and float(max_gain))
-    method: Reconstructor
-    if name in _SOLVERS:
-        method = _SOLVERS[name](**settings)
-    else:
-        method = ZeroFilled() if name == ZeroFilled.name else _load_model(name, own_gain)
+    method = kind(**settings) if kind else _load_model(name, own_gain)
     for limit in (own_gain, max_gain):
         _check_guarantee(name, method, limit)
     method.label = str(spec)

@@ -1,19 +1,16 @@
 """The architectures, by the names that `--arch` and model files use."""
 
+import pkgutil
 from dataclasses import asdict, fields
 from typing import Any
 
 from parsrecon.errors import InputError, SettingError
+from parsrecon.names import ARCHITECTURES
 from parsrecon.networks.architecture import Architecture
-from parsrecon.networks.deepmrinet import DeepMRINet
-from parsrecon.networks.learned_tikhonov import LearnedTikhonov
-from parsrecon.networks.lista import Lista
-from parsrecon.networks.ridge import Ridge
-from parsrecon.networks.unet import Dagan, UNet
 
-ARCHITECTURES: dict[str, type[Architecture]] = {
-    kind.name: kind for kind in (Ridge, DeepMRINet, UNet, Dagan, Lista, LearnedTikhonov)
-}
+
+def architecture_class(name: str) -> type[Architecture]:
+    return pkgutil.resolve_name(f"parsrecon.networks.{ARCHITECTURES[name]}")
 
 
 def describe_architecture(architecture: Architecture) -> dict[str, Any]:
@@ -27,16 +24,16 @@ def build_architecture(description: dict[str, Any]) -> Architecture:
     }
     if (name := fields.pop("name")) not in ARCHITECTURES:
         raise InputError(f"its architecture {name!r} is unknown here; upgrade parsrecon")
-    return ARCHITECTURES[name](**fields)
+    return architecture_class(name)(**fields)
 
 
 def choose_architecture(
-    name: str = Ridge.name, preset: str | None = None, **sizes: Any
+    name: str = "ridge", preset: str | None = None, **sizes: Any
 ) -> Architecture:
     """An architecture from a preset, its fields, and the shorthands of `parsrecon train`."""
     if name not in ARCHITECTURES:
         raise SettingError(f"the architecture is one of {', '.join(ARCHITECTURES)}")
-    kind = ARCHITECTURES[name]
+    kind = architecture_class(name)
     if preset and preset not in kind.presets:
         raise SettingError(f"the {name} architecture has no preset {preset}; see --arch")
     sizes = kind.from_shorthands((kind.presets[preset] if preset else {}) | sizes)

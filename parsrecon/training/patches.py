@@ -84,21 +84,36 @@ def _surface_shading(magnitude: np.ndarray, rng: np.random.Generator) -> np.ndar
 def _cut_tissue(
     drawer: SliceDrawer, shape: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
-    """A flipped and rotated patch that is not mostly background, with a peak of 1."""
+    """A patch that is not mostly background, with a peak of 1."""
     # Empty margins make aliasing easy to spot, so a model must also meet anatomy that has none.
     fills_view = rng.random() < 0.4
-    for _ in range(10_000):
-        image = turned(drawer.draw(rng).load(), rng)
-        patch = cut(image, tuple(map(min, shape, image.shape)), rng)
-        if np.abs(patch).mean() > 0.5 * np.abs(image).mean():
-            patch = patch / np.abs(patch).max()
-            if fills_view:
-                tissue = np.flatnonzero(np.abs(patch).max(0) > 0.15)
-                patch = patch[:, tissue[0] : tissue[-1] + 1]
-            # Real data has noise in its margins, which zeros would lack.
-            is_mirrored = fills_view or np.iscomplexobj(patch)
-            return widened(patch, shape, is_mirrored)
+    for _ in range(1000):
+        image = drawer.draw(rng).load()
+        if (patch := _cut_piece(image, shape, fills_view, rng)) is None:
+            continue
+        # More pieces fill the width. Zeros would lack the noise that real data has in its margins.
+        while (fills_view or np.iscomplexobj(image)) and patch.shape[1] < shape[1]:
+            if (piece := _cut_piece(image, shape, fills_view, rng)) is None:
+                break
+            patch = np.hstack([patch, piece])
+        patch = widened(patch[:, : shape[1]], shape)
+        return patch / np.abs(patch).max()
     raise InputError("the training images are blank")
+
+
+def _cut_piece(
+    image: np.ndarray, shape: tuple[int, ...], fills_view: bool, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Flipped and rotated, as tall as `shape` and no wider. None if no tissue is found."""
+    for _ in range(10):
+        whole = turned(image, rng)
+        piece = cut(whole, tuple(map(min, shape, whole.shape)), rng)
+        sizes = np.abs(piece)
+        if sizes.mean() > 0.5 * np.abs(image).mean():
+            tissue = np.flatnonzero(sizes.max(0) > 0.15 * sizes.max())
+            piece = piece[:, tissue[0] : tissue[-1] + 1] if fills_view else piece
+            return widened(piece, (shape[0], piece.shape[1]), is_mirrored=True)
+    return None
 
 
 def widened(images: np.ndarray, shape: tuple[int, ...], is_mirrored: bool = False) -> np.ndarray:

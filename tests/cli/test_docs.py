@@ -11,7 +11,8 @@ import pytest
 import parsrecon
 from parsrecon import BudgetSearch, DeepMRINet, MaskSettings, ThesisSearch
 from parsrecon.cli.main import parsrecon as suite
-from parsrecon.networks.catalogue import ARCHITECTURES
+from parsrecon.names import ARCHITECTURES
+from parsrecon.networks.catalogue import architecture_class
 from parsrecon.robustness import audit
 
 ROOT = Path(__file__).parents[2]
@@ -72,7 +73,7 @@ def test_help_shows_the_librarys_defaults():
     assert shown_default("audit", "budget") == ",".join(map(str, audit.BUDGETS))
     for name in ("stages", "width", "scales", "kernel_size", "depth", "learning_rate"):
         shown = dict(re.findall(r"([a-z-]+) ([\d.]+)", shown_default("train", name)))
-        for kind in ARCHITECTURES.values():
+        for kind in map(architecture_class, ARCHITECTURES):
             if isinstance(getattr(kind, name, None), int | float):
                 assert float(shown.get(kind.name) or shown["others"]) == getattr(kind, name)
 

@@ -20,7 +20,7 @@ from parsrecon.errors import SettingError
 from parsrecon.methods.network import Network
 from parsrecon.names import ARCHITECTURE_NAMES, METHOD_NAMES
 from parsrecon.networks.architecture import Model
-from parsrecon.networks.catalogue import ARCHITECTURES
+from parsrecon.networks.catalogue import architecture_class
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.robustness.probe import Differentiator, Distance
 from tests.samples import coil_images, heads, random_complex, random_problem, single_precision
@@ -59,7 +59,7 @@ def method(request):
 def test_every_method_and_architecture_is_listed_here():
     assert {name.split(",")[0] for name in SOLVERS} == set(METHOD_NAMES)
     assert {network.name for network in NETWORKS} | {"ridge"} == set(ARCHITECTURE_NAMES)
-    assert tuple(ARCHITECTURES) == ARCHITECTURE_NAMES
+    assert [architecture_class(name).name for name in ARCHITECTURE_NAMES] == [*ARCHITECTURE_NAMES]
 
 
 @pytest.mark.parametrize("coils", [1, 3])
