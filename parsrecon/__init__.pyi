@@ -1,6 +1,7 @@
 from .api import attack as attack
 from .api import audit as audit
 from .api import reconstruct as reconstruct
+from .api import reconstruct_files as reconstruct_files
 from .api import replay as replay
 from .api import score_files as score_files
 from .api import solve as solve

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.batches.methods import method_files
+from parsrecon.batches.plan import plan_jobs
+from parsrecon.batches.reconstruction import image_product, reconstruct_job
+from parsrecon.batches.targets import Targets
+from parsrecon.batches.training import training_sources
 from parsrecon.data.metrics import Scores, score_scans
 from parsrecon.data.scan import Scan
-from parsrecon.errors import SettingError
+from parsrecon.errors import InputError, NotAScanError, OutputError, SettingError
 from parsrecon.io.discovery import find_sources
 from parsrecon.io.pairing import References
 from parsrecon.io.reader import read_scan
@@ -34,6 +39,10 @@ def _method(method: Method) -> Reconstructor:
     return method if isinstance(method, Reconstructor) else load_method(method)
 
 
+def _listed(paths: Paths) -> Sequence[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else paths
+
+
 def _undersampled(scan: Scan, seed: int) -> Scan:
     return scan if scan.is_undersampled else undersample(scan, seed=seed)
 
@@ -48,6 +57,45 @@ def reconstruct(
     (2, 32, 24)
     """
     return Runner(_method(method), device).images(scan, keep_complex)
+
+
+def reconstruct_files(
+    inputs: Paths,
+    output: str | Path,
+    method: Method = DEFAULT_METHOD,
+    *,
+    format: str | None = None,
+    force: bool = False,
+    skip_existing: bool = False,
+    keep_complex: bool = False,
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """Reconstruct files and folders as the command does, and return the rows of its `--json`.
+
+    An input that fails has only `input` and `error`. An existing output is replaced with `force`.
+    With `skip_existing` it is kept if it was made from the same content in the same way, and its
+    row is the one that it records, with no `seconds`.
+
+    >>> from parsrecon import write_scan
+    >>> write_scan("scans/a.h5", undersample(Scan.of_images(np.eye(32)[None])))
+    >>> (first,) = reconstruct_files("scans", "images/", "zero-filled")
+    >>> (again,) = reconstruct_files("scans", "images/", "zero-filled", skip_existing=True)
+    >>> again["output"], again["psnr"] == first["psnr"], again["seconds"]
+    ('images/a.nii.gz', True, None)
+    """
+    reconstructor, targets = _method(method), Targets(str(output), format, force, skip_existing)
+    if not (sources := find_sources(_listed(inputs), targets.folder)):
+        raise InputError("no scans were found in the inputs")
+    product = image_product(reconstructor, keep_complex)
+    jobs = plan_jobs(sources, targets, product, method_files(reconstructor))
+    runner, rows = Runner(reconstructor, device, scans=len(jobs)), []
+    for job in jobs:
+        try:
+            rows.append(reconstruct_job(job, runner))
+        except (InputError, OutputError) as error:
+            if not (job.source.was_found and isinstance(error, NotAScanError)):
+                rows.append({"input": str(job.source.path), "error": str(error)})
+    return rows
 
 
 def solve(
@@ -147,10 +195,9 @@ def train(
     `Model`, its file, or `parseval` for the bundled one. `parseval` and `max_gain` are as the
     command's options, and `settings` are the fields of `TrainSettings`.
     """
+    read = [Path(name) for name in (start, settings.get("vgg")) if isinstance(name, str | Path)]
     start = starting_point(start, parseval, max_gain)
-    sources, held_out = (
-        None if paths is None else find_sources([paths] if isinstance(paths, str | Path) else paths)
-        for paths in (data, val)
-    )
+    data, val = (None if paths is None else _listed(paths) for paths in (data, val))
+    sources, held_out = training_sources(data, val, Path(output), read)
     training, validation, _ = training_sets(sources, held_out)
     return fit(start, training, validation, Path(output), TrainSettings(**settings), resume)

@@ -1,19 +1,21 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.batches.targets import Product, Targets
 from parsrecon.cli import options
+from parsrecon.cli.attack_files import FindingsByMethod, attack_job
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.findings import BUDGETS, Outcome, finding_row, outcome_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import Targets, check_free, target_options
+from parsrecon.cli.targets import reading_settings, target_options
 from parsrecon.errors import SettingError
-from parsrecon.io.formats import SCAN_OUTPUTS, stem
+from parsrecon.io.formats import SCAN_OUTPUTS
 
 if TYPE_CHECKING:
+    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
     from parsrecon.robustness.attack import Search
 
@@ -40,7 +42,7 @@ def _searches(
 @options.method_option()
 @options.max_gain_option
 @options.slices_option("the middle one")
-@click.option(
+@options.single_option(
     "--budget",
     type=BUDGETS,
     show_default="0.01",
@@ -52,7 +54,9 @@ def _searches(
     default="change",
     help="Make the image's change large, or its error against the reference.",
 )
-@click.option("--region", type=_REGION, help="Count only rows A up to B and columns C up to D.")
+@options.single_option(
+    "--region", type=_REGION, help="Count only rows A up to B and columns C up to D."
+)
 @click.option(
     "--transfer-to",
     metavar="METHOD",
@@ -146,62 +150,51 @@ def attack(
       parsrecon attack image.h5 --budget 0.001,0.01 --transfer-to wavelet --report attack.html
       parsrecon attack image.h5 -m wavelet --algorithm thesis --steps 20
     """
-    from parsrecon.io.writer import write_scan
+    from parsrecon.batches.methods import method_files, method_settings
     from parsrecon.methods.registry import load_method
     from parsrecon.reports.tables import coverage_lines, finding_rows
-    from parsrecon.robustness.attack import Attacker, Objective, attacked_scan, slice_numbers
+    from parsrecon.robustness.attack import Attacker, Objective, slice_numbers
 
-    outcome.check(targets.force)
     searches, seed = _searches(algorithm, budget, steps, thesis), undersampler.seed
     attacker = Attacker(
         load_method(method, max_gain), searches, Objective(objective, region), seed, device
     )
     others = [Attacker(load_method(name), seed=seed) for name in transfer_to]
-    sources = batch.sources(targets.output)
-    protected = [Path(method), undersampler.mask, reader.maps]
-    plan = targets.plan(sources, SCAN_OUTPUTS, "attacked", protected) if targets.output else {}
-    settings = attacker.method.settings | reader.settings(slices) | undersampler.settings
-    settings |= {
+    methods = [each.method for each in (attacker, *others)]
+    settings = method_settings(attacker.method) | reading_settings(reader, slices)
+    settings |= undersampler.settings | {
         "searches": [vars(search) for search in searches],
         "objective": [objective, region],
+        "transfer_to": list(map(method_settings, methods[1:])),
     }
+    product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, has_picture=True)
+    read = [*method_files(*methods), undersampler.mask, reader.maps]
+    jobs = batch.plan(targets, product, read, outcome) if targets.output else {}
 
-    def work(source: "Source") -> list[Row]:
-        if path := plan.get(source):
-            if targets.is_done(path, settings):
-                return []
-            picture = path.with_name(f"{stem(path)}.png")
-            check_free(picture, targets.force, [s.path for s in sources])
+    def search(source: "Source") -> tuple["Scan", FindingsByMethod]:
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
         with printer.progress(source.path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
-        if path:
-            from parsrecon.reports.figures import attack_figure, save_figure
+        return scan, [findings, *([other.replay(scan, f) for f in findings] for other in others)]
 
-            write_scan(path, attacked_scan(scan, findings), settings)
-            save_figure(attack_figure(findings), picture)
-            printer.note(f"wrote {path} and {picture}")
-        printer.table(
-            f"{source.path}: {method} under attack",
-            finding_rows(findings),
-            *coverage_lines(findings),
-        )
-        everything = list(findings)
-        for other in others:
-            replays = [other.replay(scan, found) for found in findings]
-            printer.table(
-                f"Replayed on {other.method}, which was not itself attacked",
-                finding_rows(replays),
-                *coverage_lines(replays),
-            )
-            everything += replays
-        common = {"input": str(source.path), "output": path and str(path)}
-        rows = [common | finding_row(found) for found in everything]
+    def work(source: "Source") -> list[Row]:
+        if job := jobs.get(source):
+            by_method, picture = attack_job(job, search, list(map(str, methods)), printer)
+        else:
+            by_method, picture = search(source)[1], None
+        titles = [f"{source.path}: {method} under attack"]
+        titles += [f"Replayed on {other}, which was not itself attacked" for other in methods[1:]]
+        for title, findings in zip(titles, by_method, strict=True):
+            printer.table(title, finding_rows(findings), *coverage_lines(findings))
+        everything = [found for findings in by_method for found in findings]
+        names = job.names if job else {"input": str(source.path), "output": None}
+        rows = [names | finding_row(found) for found in everything]
         for row in rows:
             printer.result(row)
         if outcome.report:
-            outcome.page.add_findings(source.path.name, everything)
+            outcome.page.add_findings(source.path.name, everything, picture)
         return rows
 
-    batch.run(plan or sources, work, printer, targets.force, outcome.finish, side_by_side=False)
+    sources = list(jobs) or batch.sources(read, outcome)
+    batch.run(sources, work, printer, targets, outcome, side_by_side=False)

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.findings import BUDGETS, Outcome, finding_row, local_row, outcome_options
@@ -36,10 +37,10 @@ def _row(result: "Audit") -> Row:
 
 
 @click.command()
-@options.method_option(multiple=True, default=("parseval", "wavelet", "zero-filled"))
+@options.method_option("parseval", "wavelet", "zero-filled")
 @options.max_gain_option
 @options.slices_option("the middle one")
-@click.option(
+@options.single_option(
     "--budget",
     type=BUDGETS,
     show_default="0.001,0.01,0.03",
@@ -78,12 +79,12 @@ def audit(
       parsrecon audit image.h5 --report audit.html
       parsrecon audit image.h5 -m parseval -m model.h5 -m wavelet --fail-above 10
     """
+    from parsrecon.batches.methods import method_files
     from parsrecon.methods.registry import load_method
     from parsrecon.reports.tables import audit_rows, coverage_lines
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import LATER_TESTS, audit_searches, run_audit
 
-    outcome.check(force)
     searches, seed = audit_searches(**options.given(budgets=budget, steps=steps)), undersampler.seed
     attackers = [
         Attacker(load_method(name, max_gain), searches, None, seed, device)
@@ -110,4 +111,6 @@ def audit(
             outcome.page.add_audits(source.path.name, results, scan.acceleration)
         return rows
 
-    batch.run(batch.sources(), work, printer, force, outcome.finish, side_by_side=False)
+    models = method_files(*(each.method for each in attackers))
+    sources = batch.sources([*models, undersampler.mask, reader.maps], outcome)
+    batch.run(sources, work, printer, Targets(force=force), outcome, side_by_side=False)

@@ -1,26 +1,26 @@
 """Running a command over many inputs, so that one bad file costs only itself."""
 
-import csv
-import json
 import math
-import os
 import statistics
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from parsrecon.backend.threads import in_parallel, usable_cores, using_cores
+from parsrecon.batches.files import Paths, check_apart
+from parsrecon.batches.targets import Product, Targets
+from parsrecon.cli.findings import Outcome
 from parsrecon.cli.options import ANY_PATH, Pattern, option_group
 from parsrecon.cli.output import Held, Printer, Row, complain, holding_output, release
-from parsrecon.cli.targets import check_free
+from parsrecon.cli.streams import names_on_stdin
+from parsrecon.cli.table import Table
 from parsrecon.errors import InputError, NotAScanError, ParsreconError, SettingError
-from parsrecon.io.atomic import replacing
 
 if TYPE_CHECKING:
+    from parsrecon.batches.job import Job
     from parsrecon.io.discovery import Source
 
 # With fewer, one large file could leave the other cores idle, so they share each file's slices.
@@ -31,6 +31,7 @@ _AVERAGED = {
     "nmse": "NMSE {:.4g}",
     "gain": "gain {:.2f}",
 }
+_NO_OUTCOME = Outcome(report=None, fail_above=None)
 
 
 @dataclass(frozen=True)
@@ -45,67 +46,78 @@ class Batch:
         if not 0 <= self.shard[0] < self.shard[1]:
             raise SettingError("--shard I/N counts from 0, so I must be below N")
 
-    def sources(self, output: str | None = None) -> list["Source"]:
+    def _sources(self, leave_out: Path | None = None) -> list["Source"]:
         from parsrecon.io.discovery import find_sources
 
         paths = [
-            path for given in self.inputs for path in (self._listed() if given == "-" else [given])
+            path
+            for given in self.inputs
+            for path in (names_on_stdin(self.null) if given == "-" else [given])
         ]
-        sources = find_sources(paths, Path(output) if output else None)
-        if not sources:
+        if not (sources := find_sources(paths, leave_out)):
             raise InputError(f"no scans were found in {', '.join(self.inputs)}")
         return sources
 
-    def _listed(self) -> list[str]:
-        listing = sys.stdin.buffer.read()
-        return [
-            os.fsdecode(name)
-            for name in (listing.split(b"\0") if self.null else listing.splitlines())
-            if name
-        ]
+    def sources(self, also_read: Paths, outcome: Outcome = _NO_OUTCOME) -> list["Source"]:
+        """For a command that writes no file for each input."""
+        from parsrecon.batches.plan import source_files
+
+        sources = self._sources()
+        check_apart([*source_files(sources), *also_read], [self.csv, outcome.report])
+        return sources
+
+    def plan(
+        self, targets: Targets, product: Product, also_read: Paths, outcome: Outcome = _NO_OUTCOME
+    ) -> dict["Source", "Job"]:
+        from parsrecon.batches.plan import plan_jobs
+
+        sources = self._sources(targets.folder)
+        jobs = plan_jobs(sources, targets, product, also_read, [self.csv, outcome.report])
+        return {job.source: job for job in jobs}
 
     def run(
         self,
-        sources: Iterable["Source"],
+        sources: list["Source"],
         work: Callable[["Source"], list[Row]],
         printer: Printer,
-        force: bool = False,
-        finish: Callable[[list[Row], Printer], None] = lambda *_: None,
+        targets: Targets,
+        outcome: Outcome = _NO_OUTCOME,
         side_by_side: bool = True,
     ) -> None:
-        """`work` prints its own results, and returns none for an input that was done before.
+        """`work` prints its own results, and returns them.
 
         With `side_by_side`, many inputs get a core each. What they print still comes in order.
         """
-        sources = list(sources)
-        if self.csv:
-            check_free(self.csv, force, [source.path for source in sources])
         own, rows = sources[self.shard[0] :: self.shard[1]], list[Row]()
-        counts = {"done": 0, "skipped": 0, "failed": 0}
-        for source, outcome in zip(
-            own, self._outcomes(own, work, printer, side_by_side), strict=True
+        table = self.csv and Table(self.csv, targets, [source.path for source in own])
+        if table:
+            table.check()
+        outcome.check(targets)
+        counts = {"done": 0, "failed": 0}
+        for source, result in zip(
+            own, self._results(own, work, printer, side_by_side), strict=True
         ):
-            if isinstance(outcome, list):
-                rows += outcome
-                counts["done" if outcome else "skipped"] += 1
-            elif source.was_found and isinstance(outcome, NotAScanError):
-                printer.note(f"{source.path}: passed over: {outcome}")
-            elif isinstance(outcome, SettingError) and not any(counts.values()):
-                raise outcome
+            if isinstance(result, list):
+                rows += result
+                counts["done"] += 1
+            elif source.was_found and isinstance(result, NotAScanError):
+                printer.note(f"{source.path}: passed over: {result}")
+            elif isinstance(result, SettingError) and not any(counts.values()):
+                raise result
             else:
-                complain(f"{source.path}: {outcome}")
-                rows.append({"input": str(source.path), "error": str(outcome)})
+                complain(f"{source.path}: {result}")
+                rows.append({"input": str(source.path), "error": str(result)})
                 printer.result(rows[-1])
                 counts["failed"] += 1
         if len(sources) > 1:
             printer.note(_summary(counts, rows))
-        if self.csv:
-            _write_csv(self.csv, rows)
-        finish(rows, printer)
+        if table:
+            table.save(rows)
+        outcome.finish(rows, printer, targets)
         if counts["failed"]:
             click.get_current_context().exit(1)
 
-    def _outcomes(
+    def _results(
         self,
         sources: list["Source"],
         work: Callable[["Source"], list[Row]],
@@ -127,10 +139,10 @@ class Batch:
                 yield from map(attempt, sources)
                 return
             with printer.progress("scans", len(sources)) as advance:
-                for outcome, held in in_parallel(quietly, len(sources)):
+                for result, held in in_parallel(quietly, len(sources)):
                     release(held)
                     advance()
-                    yield outcome
+                    yield result
 
 
 def _summary(counts: dict[str, int], rows: list[Row]) -> str:
@@ -147,23 +159,6 @@ def _summary(counts: dict[str, int], rows: list[Row]) -> str:
         f"{count} {state}" for state, count in counts.items() if count or state == "done"
     )
     return f"{tally}; mean {', '.join(means)}" if means else tally
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value)
-    # A spreadsheet would run text that starts like a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-
-def _write_csv(path: Path, rows: list[Row]) -> None:
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream,
-    ):
-        table = csv.DictWriter(stream, list(dict.fromkeys(key for row in rows for key in row)))
-        table.writeheader()
-        table.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
 
 
 def _anticipated(context: click.Context, _: object, inputs: tuple[str, ...]) -> tuple[str, ...]:

@@ -2,14 +2,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Product, Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
-from parsrecon.cli.targets import Targets, target_options
+from parsrecon.cli.targets import reading_settings, target_options
 from parsrecon.io.formats import MAP_OUTPUTS
 
 if TYPE_CHECKING:
+    from parsrecon.batches.job import Recorder
     from parsrecon.io.discovery import Source
 
 
@@ -35,22 +37,23 @@ def calibrate(
     """
     from parsrecon.io.maps import write_maps
 
-    plan = targets.plan(batch.sources(targets.output), MAP_OUTPUTS, "maps", [reader.maps])
-    settings = reader.settings(slices)
+    settings = reading_settings(reader, slices)
+    product = Product("calibrate", "set of coil maps", MAP_OUTPUTS, "maps", settings)
+    jobs = batch.plan(targets, product, [reader.maps])
 
     def work(source: "Source") -> list[Row]:
-        path = plan[source]
-        if targets.is_done(path, settings):
-            return []
-        scan = reader.open(source, printer, slices)
-        write_maps(path, scan, settings)
-        row = {
-            "input": str(source.path),
-            "output": str(path),
-            "shape": [len(scan), *scan.grid],
-            "coils": scan.coils,
-        }
-        printer.result(row, f"{source.path} → {path}: maps of {scan.coils} coils")
+        job = jobs[source]
+
+        def write(record: "Recorder") -> None:
+            scan = reader.open(source, printer, slices)
+            results = {"shape": [len(scan), *scan.grid], "coils": scan.coils}
+            write_maps(job.output, scan, settings, lambda: record(results))
+
+        results, was_skipped = job.run(write)
+        if was_skipped:
+            printer.note_skipped(job.output)
+        row = job.names | results
+        printer.result(row, f"{source.path} → {job.output}: maps of {row['coils']} coils")
         return [row]
 
-    batch.run(plan, work, printer, targets.force)
+    batch.run(list(jobs), work, printer, targets)

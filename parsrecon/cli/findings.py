@@ -1,5 +1,6 @@
 """What the commands that measure a gain share: their JSON, their report and their gate."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from parsrecon.cli.options import ANY_PATH, numbers, option_group
+from parsrecon.batches.files import REMOVE_OR_FORCE, check_free, starts_with_mark
+from parsrecon.batches.targets import Targets
+from parsrecon.cli.options import ANY_PATH, FiniteRange, numbers, option_group
 from parsrecon.cli.output import Printer, Row
-from parsrecon.cli.targets import check_free
 from parsrecon.errors import SettingError
+from parsrecon.io.atomic import together
 from parsrecon.reports.text import printable
 
 if TYPE_CHECKING:
@@ -50,31 +53,41 @@ def local_row(local: "LocalGains") -> Row:
     }
 
 
+def _title() -> str:
+    return f"parsrecon {click.get_current_context().info_name}"
+
+
 @dataclass(frozen=True)
 class Outcome:
     report: Path | None
     fail_above: float | None
 
-    def check(self, force: bool) -> None:
-        """Before any work."""
-        if self.report:
-            if self.report.suffix.lower() not in (".html", ".htm"):
-                raise SettingError("a report's name ends in .html")
-            check_free(self.report, force)
+    def check(self, targets: Targets) -> None:
+        """A resumed run replaces its earlier report, since it writes every section again."""
+        if not self.report:
+            return
+        if self.report.suffix.lower() not in (".html", ".htm"):
+            raise SettingError("a report's name ends in .html")
+        if targets.skip_existing:
+            is_ours = starts_with_mark(self.report, f"<title>{_title()}</title>")
+            check_free(self.report, is_ours, REMOVE_OR_FORCE)
+        else:
+            check_free(self.report, targets.force)
 
     @cached_property
     def page(self) -> "Page":
         from parsrecon.reports.page import Page
 
-        return Page(f"parsrecon {click.get_current_context().info_name}")
+        return Page(_title())
 
-    def finish(self, rows: list[Row], printer: Printer) -> None:
+    def finish(self, rows: list[Row], printer: Printer, targets: Targets) -> None:
         """Save the report, and exit with 3 if a gain is past the limit."""
         if self.report:
             for row in rows:
                 if "error" in row:
                     self.page.add_failure(Path(row["input"]).name, row["error"])
-            self.page.save(self.report)
+            with together([self.report], lambda: self.check(targets)):
+                self.page.save(self.report)
             printer.note(f"wrote {self.report}")
         if self.fail_above is None:
             return
@@ -84,7 +97,8 @@ class Outcome:
                 groups.setdefault((row["input"], row["method"]), []).append(row)
         has_tripped = False
         for (name, method), group in groups.items():
-            gain = max(row["gain"] for row in group)
+            # A gain that is not a number must not pass.
+            gain = max(math.inf if math.isnan(row["gain"]) else row["gain"] for row in group)
             tried = sorted({at for row in group for at in row.get("slices", [row["slice"]])})
             has_tripped |= gain > self.fail_above
             verdict = "is above" if gain > self.fail_above else "is within"
@@ -100,7 +114,7 @@ outcome_options = option_group(
     click.option("--report", type=ANY_PATH, help="Write an HTML page that opens offline."),
     click.option(
         "--fail-above",
-        type=click.FloatRange(0),
+        type=FiniteRange(0),
         metavar="GAIN",
         help="Exit with 3 if a larger gain is found.",
     ),

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
@@ -51,4 +52,4 @@ def info(reader: Reader, batch: Batch, force: bool, printer: Printer) -> None:
         printer.result(row, str(source.path), *lines)
         return [row]
 
-    batch.run(batch.sources(), work, printer, force)
+    batch.run(batch.sources([reader.maps]), work, printer, Targets(force=force))

@@ -3,16 +3,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.batches.files import check_outputs
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.findings import Outcome, finding_row, local_row, outcome_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import check_free
 from parsrecon.errors import InputError, SettingError
+from parsrecon.names import DEFAULT_METHOD
 from parsrecon.reports.text import bound, coverage_text, local_text, method_bound_text
 
 if TYPE_CHECKING:
+    from parsrecon.io.discovery import Source
     from parsrecon.methods.base import Reconstructor
     from parsrecon.robustness.attack import Finding
     from parsrecon.robustness.audit import LocalGains
@@ -24,14 +27,14 @@ _FIGURE_ENDINGS = (".png", ".pdf", ".svg")
 @click.argument("model", required=False, shell_complete=options.complete_method)
 @options.method_option()
 @options.max_gain_option
-@click.option(
+@options.single_option(
     "--scan",
     "scan_path",
     type=options.ANY_PATH,
     help="Also measure the gain on this scan or image.",
 )
 @options.slices_option("the middle one")
-@click.option(
+@options.single_option(
     "--budget", type=float, default=0.01, help="The perturbation's norm, as a share of the data's."
 )
 @click.option(
@@ -80,25 +83,41 @@ def lipschitz(
     """
     import numpy as np
 
+    from parsrecon.batches.methods import method_files
+    from parsrecon.batches.plan import source_files
+    from parsrecon.io.discovery import find_sources
     from parsrecon.methods.registry import load_method
     from parsrecon.operators.acquisition import Acquisition
     from parsrecon.reports.tables import coverage_lines, finding_rows, spectra_rows
 
+    if model and method not in (model, DEFAULT_METHOD):
+        raise SettingError("give MODEL or -m, not both")
     reconstructor = load_method(model or method, max_gain)
     name, gain_bound = str(reconstructor), reconstructor.gain_bound
-    outcome.check(force)
     if outcome.fail_above is not None and not scan_path:
         raise SettingError("--fail-above is about a measured gain, so it needs --scan")
-    if output:
-        if output.suffix.lower() not in _FIGURE_ENDINGS:
-            raise SettingError(f"the plot's name must end in one of {', '.join(_FIGURE_ENDINGS)}")
-        check_free(output, force, [scan_path, undersampler.mask])
+    if output and output.suffix.lower() not in _FIGURE_ENDINGS:
+        raise SettingError(f"the plot's name must end in one of {', '.join(_FIGURE_ENDINGS)}")
+    sources = find_sources([scan_path] if scan_path else [])
+    if scan_path and len(sources) != 1:
+        raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")
+    read = [*source_files(sources), *method_files(reconstructor), undersampler.mask, reader.maps]
+    check_outputs(read, [output, outcome.report], force)
+    outcome.check(Targets(force=force))
 
     row: Row = {"method": name, "gain_bound": gain_bound}
     if scan_path:
         search = options.given(budget=budget, steps=steps)
         suited, findings, local = _measure(
-            reconstructor, scan_path, slices, search, reader, undersampler, device, printer
+            reconstructor,
+            scan_path,
+            sources[0],
+            slices,
+            search,
+            reader,
+            undersampler,
+            device,
+            printer,
         )
         worst = max(findings, key=lambda found: found.gain)
         row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
@@ -133,12 +152,13 @@ def lipschitz(
         if outcome.report:
             outcome.page.add_findings(scan_path.name, findings)
             outcome.page.add_local_gains("Noise, and the most amplified pattern", [(worst, local)])
-    outcome.finish([row], printer)
+    outcome.finish([row], printer, Targets(force=force))
 
 
 def _measure(
     method: "Reconstructor",
     path: Path,
+    source: "Source",
     slices: slice | None,
     search: dict[str, Any],
     reader: Reader,
@@ -146,16 +166,13 @@ def _measure(
     device: str,
     printer: Printer,
 ) -> tuple["Reconstructor", list["Finding"], "LocalGains"]:
-    from parsrecon.io.discovery import find_sources
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import local_gains
     from parsrecon.robustness.searches import BudgetSearch
 
     attacker = Attacker(method, [BudgetSearch(**search)], None, undersampler.seed, device)
-    if len(sources := find_sources([path])) != 1:
-        raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")
     try:
-        scan = undersampler.apply_if_full(reader.open(sources[0], printer), path, printer)
+        scan = undersampler.apply_if_full(reader.open(source, printer), path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
         with printer.progress(path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)

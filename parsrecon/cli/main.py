@@ -22,6 +22,7 @@ from parsrecon.cli import (
     undersample,
 )
 from parsrecon.cli.output import complain
+from parsrecon.cli.streams import guarding_streams
 from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.version import VERSION
 
@@ -82,5 +83,5 @@ def main() -> None:
     logging.getLogger("nibabel.global").disabled = True
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    parsrecon(prog_name="parsrecon")
+    with guarding_streams():
+        parsrecon(prog_name="parsrecon")

@@ -3,10 +3,12 @@ from pathlib import Path
 
 import click
 
+from parsrecon.batches.files import check_outputs
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.output import Printer
 from parsrecon.cli.sampling import MaskChoice, mask_options
-from parsrecon.cli.targets import Targets, check_free
+from parsrecon.io.companions import with_companions
 
 _SHAPE = options.Pattern(
     "ROWSxCOLUMNS",
@@ -50,7 +52,7 @@ def mask(
     path = Path(output or ".")
     if Targets(output).is_folder:
         path /= f"mask_{settings.kind}_{shape[0]}x{shape[1]}.npy"
-    check_free(path, force)
+    check_outputs([], with_companions(path), force)
     drawn = settings.draw(shape, seed)
     write_mask(path, drawn, asdict(settings) | {"seed": seed})
     rate = float(drawn.mean())

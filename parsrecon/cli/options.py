@@ -1,6 +1,7 @@
 """Options that several commands share. Each group reaches its command as one object."""
 
 import functools
+import math
 import re
 from collections.abc import Callable
 from dataclasses import fields
@@ -11,6 +12,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from parsrecon.cli.output import Printer
+from parsrecon.errors import SettingError
 from parsrecon.names import DEFAULT_METHOD, DEVICES, METHOD_NAMES
 
 Command = Callable[..., Any]
@@ -54,6 +56,31 @@ class Pattern(click.ParamType):
         return self._build(*found.groups())
 
 
+class FiniteRange(click.FloatRange):
+    """Click's own lets NaN through, which then passes every comparison with a limit."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number", param, ctx)
+        return number
+
+
+def _only_value(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(set(values)) > 1:
+        raise SettingError(
+            f"{option.opts[0]} is given {len(values)} times, and takes one value here"
+        )
+    return values[0] if values else None
+
+
+def single_option(*names: str, **settings: Any) -> Decorator:
+    """For what a user might give several of. Click would keep the last one, and say nothing."""
+    if "default" in settings:
+        settings["default"] = (settings["default"],)
+    return click.option(*names, multiple=True, callback=_only_value, **settings)
+
+
 def _slices(start: str, colon: str, stop: str) -> slice:
     first = int(start or 0)
     return slice(first, (int(stop) if stop else None) if colon else first + 1)
@@ -95,8 +122,10 @@ def output_option(help: str) -> Decorator:
     return click.option("-o", "--output", type=click.Path(readable=False), help=help)
 
 
-def method_option(**settings: Any) -> Decorator:
-    return click.option(
+def method_option(*several: str) -> Decorator:
+    """With `several` as its defaults, it may be repeated."""
+    option = functools.partial(click.option, multiple=True) if several else single_option
+    return option(
         "-m",
         "--method",
         metavar="METHOD",
@@ -105,7 +134,7 @@ def method_option(**settings: Any) -> Decorator:
         "these runs code. Or your own model, whose code is run: a SavedModel folder, "
         "file.py:factory or torch:file.py:factory. Settings follow a comma, as in "
         "wavelet,weight=0.002.",
-        **{"default": DEFAULT_METHOD, **settings},
+        default=several or DEFAULT_METHOD,
     )
 
 

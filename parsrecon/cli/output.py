@@ -64,6 +64,9 @@ class Printer:
         if not self.quiet:
             _echo(printable(message), err=True)
 
+    def note_skipped(self, output: object) -> None:
+        self.note(f"{output}: skipped, since an earlier run made it")
+
     def result(self, row: Row, *lines: str) -> None:
         """The row as JSON, or the lines for a person."""
         if self.as_json:

@@ -1,20 +1,20 @@
-import time
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import Targets, target_options
+from parsrecon.cli.targets import reading_settings, target_options
 from parsrecon.io.formats import IMAGE_OUTPUTS
 from parsrecon.reports.text import bound, coverage_text, scores_text
 
 if TYPE_CHECKING:
+    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
 
 
@@ -52,47 +52,45 @@ def reconstruct(
       parsrecon reconstruct scan.h5 --max-gain 8 -o sharper.png
       parsrecon reconstruct undersampled/ -m wavelet -o images/ --json
     """
+    from parsrecon.batches.methods import method_files
+    from parsrecon.batches.reconstruction import image_product, reconstruct_job
+    from parsrecon.data.metrics import Scores
     from parsrecon.methods.registry import load_method
     from parsrecon.methods.runner import Runner
 
     reconstructor = load_method(method, max_gain)
-    protected = [Path(method), undersampler.mask, reader.maps]
-    plan = targets.plan(batch.sources(targets.output), IMAGE_OUTPUTS, "reconstructed", protected)
-    runner = Runner(reconstructor, device, scans=len(plan) // batch.shard[1] or 1)
-    settings = runner.settings(keep_complex) | reader.settings(slices) | undersampler.settings
+    sampling = undersampler.settings if undersampler.is_asked_for else {}
+    product = image_product(
+        reconstructor, keep_complex, **reading_settings(reader, slices), **sampling
+    )
+    jobs = batch.plan(
+        targets, product, [*method_files(reconstructor), undersampler.mask, reader.maps]
+    )
+    runner = Runner(reconstructor, device, scans=len(jobs) // batch.shard[1] or 1)
 
-    def work(source: "Source") -> list[Row]:
-        path, started = plan[source], time.perf_counter()
-        if targets.is_done(path, settings):
-            return []
+    def open_scan(source: "Source") -> "Scan":
         scan = reader.open(source, printer, slices)
         if undersampler.is_asked_for:
-            scan = undersampler.apply(scan, source.path, printer)
-        elif scan.from_images:
+            return undersampler.apply(scan, source.path, printer)
+        if scan.from_images:
             printer.note(f"{source.path}: images already; --kind or --mask undersamples them first")
-        with printer.progress(source.path.name, len(scan)) as advance:
-            scores, gain_bound, assumed = runner.write(scan, path, keep_complex, settings, advance)
-        row = {
-            "input": str(source.path),
-            "output": str(path),
-            "method": method,
-            "layout": scan.layout,
-            "shape": [len(scan), *(scan.grid if keep_complex else scan.image_shape)],
-            "coils": scan.coils,
-            "acceleration": scan.acceleration,
-            "simulated": scan.simulated,
-            "seconds": round(time.perf_counter() - started, 3),
-            "gain_bound": gain_bound,
-            "bound_assumes": assumed,
-            **(asdict(scores) if scores else dict.fromkeys(("psnr", "ssim", "nmse"))),
-        }
-        facts = [scan.layout, f"{scan.acceleration:.2f}×", method]
-        facts.append(f"gain bound {bound(gain_bound)}")
-        if reconstructor.chooses_gain and scan.coils > 1:
-            facts[-1] += f" (chosen for this mask and {scan.coils} coils; --max-gain sets it)"
+        return scan
+
+    def work(source: "Source") -> list[Row]:
+        row = reconstruct_job(jobs[source], runner, open_scan, printer.progress)
+        if row["seconds"] is None:
+            printer.note_skipped(row["output"])
+        facts = [row["layout"], f"{row['acceleration']:.2f}×", method]
+        facts.append(f"gain bound {bound(row['gain_bound'])}")
+        if reconstructor.chooses_gain and row["coils"] > 1:
+            facts[-1] += f" (chosen for this mask and {row['coils']} coils; --max-gain sets it)"
+        assumed = row["bound_assumes"]
         covers = [f"  The bound holds {coverage_text(assumed)}."] if assumed else []
-        quality = f"; {scores_text(scores)}" if scores else ""
-        printer.result(row, f"{source.path} → {path}: {', '.join(facts)}{quality}", *covers)
+        scores = Scores(**{field.name: row[field.name] for field in fields(Scores)})
+        quality = "" if row["psnr"] is None else f"; {scores_text(scores)}"
+        printer.result(
+            row, f"{source.path} → {row['output']}: {', '.join(facts)}{quality}", *covers
+        )
         return [row]
 
-    batch.run(plan, work, printer, targets.force)
+    batch.run(list(jobs), work, printer, targets)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from parsrecon.cli.options import ANY_PATH, option_group, seed_option
+from parsrecon.cli.options import ANY_PATH, FiniteRange, option_group, seed_option, single_option
 from parsrecon.cli.output import Printer
 from parsrecon.errors import InputError, SettingError
 from parsrecon.io.fingerprint import fingerprint
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
     from parsrecon.data.scan import Scan
     from parsrecon.simulation.masks import MaskSettings
+
+# No image is left long before this, and far more would overflow.
+_MOST_NOISE = 1000
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def mask_options(kinds: str = "random", rates: str = "0.25") -> Any:
         click.option(
             "--rate", type=float, show_default=rates, help="The share of k-space to sample."
         ),
-        click.option("--acceleration", type=click.FloatRange(1), help="One over the rate."),
+        click.option("--acceleration", type=FiniteRange(1), help="One over the rate."),
         click.option(
             "--center-fraction",
             type=float,
@@ -156,10 +159,10 @@ def undersampler_options(command: Any) -> Any:
     own = option_group(
         "undersampler",
         Undersampler,
-        click.option("--mask", type=ANY_PATH, help="A mask file, instead of a kind and a rate."),
+        single_option("--mask", type=ANY_PATH, help="A mask file, instead of a kind and a rate."),
         click.option(
             "--noise",
-            type=click.FloatRange(0),
+            type=FiniteRange(0, _MOST_NOISE),
             default=0.0,
             help="Add noise of this share of the data's norm.",
         ),

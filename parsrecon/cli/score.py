@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
+@options.single_option(
     "-r",
     "--reference",
     type=options.ANY_PATH,
@@ -71,4 +72,5 @@ def score(
         printer.result(row, f"{source.path}: {scores_text(scores)}")
         return [row]
 
-    batch.run(batch.sources(), work, printer, force)
+    sources = batch.sources([*references.files, reader.maps])
+    batch.run(sources, work, printer, Targets(force=force))

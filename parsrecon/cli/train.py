@@ -1,15 +1,17 @@
+import os
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.batches.files import check_free
+from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.networks import NetworkChoice, network_options
 from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
-from parsrecon.cli.targets import Targets, check_free
 from parsrecon.errors import SettingError
 from parsrecon.reports.text import method_bound_text, number
 
@@ -17,17 +19,17 @@ if TYPE_CHECKING:
     from parsrecon.training.checkpoint import Progress
 
 
-def _check_outputs(path: Path, inputs: list[Path], resume: bool, force: bool) -> None:
+def _check_outputs(path: Path, resume: bool, force: bool) -> None:
     from parsrecon.training.checkpoint import check_output, checkpoint_path, history_path
 
     check_output(path, resume)
     checkpoint = checkpoint_path(path)
-    if checkpoint.exists() and not (resume or force):
+    if os.path.isfile(checkpoint) and not (resume or force):
         raise SettingError(
             f"{checkpoint} is from an unfinished run; add --resume, or --force to start again"
         )
-    for written in (path, history_path(path)):
-        check_free(written, force or resume, inputs)
+    for written in (path, history_path(path), checkpoint):
+        check_free(written, force or resume)
 
 
 @click.command()
@@ -152,7 +154,7 @@ def train(
       parsrecon train scans/ --arch unet --adversarial 0.02 --steps 2000 -o unet.h5
       parsrecon train scans/ --arch deepmrinet --preset thesis --parseval --epochs 2 -o thesis.h5
     """
-    from parsrecon.io.discovery import find_sources
+    from parsrecon.batches.training import training_sources
     from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
     from parsrecon.training.checkpoint import checkpoint_path, history_path
@@ -171,9 +173,9 @@ def train(
     defences = Defences(**{field.name: values.pop(field.name) for field in fields(Defences)})
     settings = TrainSettings(sampling=sampling, defences=defences, **values)
     path = Path(output or ".", "model.h5" if Targets(output).is_folder else "")
-    sources, held_out = find_sources(data, path), find_sources(val, path)
-    inputs = [*(source.path for source in sources + held_out), Path(network.init or ".")]
-    _check_outputs(path, inputs, resume, force)
+    read = [Path(name) for name in (network.init, settings.vgg, reader.maps) if name]
+    sources, held_out = training_sources(data or None, val or None, path, read)
+    _check_outputs(path, resume, force)
     is_chief = worker_place()[0] == 0
     printer = printer if is_chief else Printer(quiet=True)
 
@@ -181,8 +183,8 @@ def train(
         printer.note("no data was given, so this trains on generated phantoms")
     silent = Printer(quiet=True)
     training, validation, notice = training_sets(
-        sources if data else None,
-        held_out if val else None,
+        sources,
+        held_out,
         lambda source: reader.open(source, silent),
     )
     architecture = start.architecture if isinstance(start, Model) else start

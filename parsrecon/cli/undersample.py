@@ -2,15 +2,17 @@ from typing import TYPE_CHECKING
 
 import click
 
+from parsrecon.batches.targets import Product, Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import Targets, target_options
+from parsrecon.cli.targets import reading_settings, target_options
 from parsrecon.io.formats import SCAN_OUTPUTS
 
 if TYPE_CHECKING:
+    from parsrecon.batches.job import Recorder
     from parsrecon.io.discovery import Source
 
 
@@ -41,33 +43,31 @@ def undersample(
     """
     from parsrecon.io.writer import write_scan
 
-    plan = targets.plan(
-        batch.sources(targets.output),
-        SCAN_OUTPUTS,
-        "undersampled",
-        [undersampler.mask, reader.maps],
-    )
-    settings = undersampler.settings | reader.settings(slices)
+    settings = undersampler.settings | reading_settings(reader, slices)
+    product = Product("undersample", "scan", SCAN_OUTPUTS, "undersampled", settings)
+    jobs = batch.plan(targets, product, [undersampler.mask, reader.maps])
 
     def work(source: "Source") -> list[Row]:
-        path = plan[source]
-        if targets.is_done(path, settings):
-            return []
-        scan = undersampler.apply(reader.open(source, printer, slices), source.path, printer)
-        write_scan(path, scan, settings)
-        row = {
-            "input": str(source.path),
-            "output": str(path),
-            "layout": scan.layout,
-            "shape": [len(scan), *scan.grid],
-            "coils": scan.coils,
-            "rate": 1 / scan.acceleration,
-            "acceleration": scan.acceleration,
-            "simulated": scan.simulated,
-        }
-        printer.result(
-            row, f"{source.path} → {path}: rate {row['rate']:.4f} ({scan.acceleration:.2f}×)"
-        )
+        job = jobs[source]
+
+        def write(record: "Recorder") -> None:
+            scan = undersampler.apply(reader.open(source, printer, slices), source.path, printer)
+            results = {
+                "layout": scan.layout,
+                "shape": [len(scan), *scan.grid],
+                "coils": scan.coils,
+                "rate": 1 / scan.acceleration,
+                "acceleration": scan.acceleration,
+                "simulated": scan.simulated,
+            }
+            write_scan(job.output, scan, settings, lambda: record(results))
+
+        results, was_skipped = job.run(write)
+        if was_skipped:
+            printer.note_skipped(job.output)
+        row = job.names | results
+        rate = f"rate {row['rate']:.4f} ({row['acceleration']:.2f}×)"
+        printer.result(row, f"{source.path} → {job.output}: {rate}")
         return [row]
 
-    batch.run(plan, work, printer, targets.force)
+    batch.run(list(jobs), work, printer, targets)

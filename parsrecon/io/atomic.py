@@ -28,8 +28,7 @@ class _Draft:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
-        name = hashlib.sha256(os.fsencode(paths[0].name)).hexdigest()[:16]
-        self._shared = paths[0].parent / f".partial-{name}"
+        self._shared = _partials_folder(paths[0])
         self._own = self._shared / secrets.token_hex(8)
         self._was_started = False
 
@@ -42,7 +41,7 @@ class _Draft:
             self._was_started = True
         return self._own / path.name
 
-    def publish(self, check: Callable[[], None]) -> None:
+    def publish(self, check: Callable[[], object]) -> None:
         self._displace_others()
         check()
         main, *sides = self.paths
@@ -77,13 +76,23 @@ class _Draft:
 _draft: ContextVar[_Draft | None] = ContextVar("draft", default=None)
 
 
+def _partials_folder(path: Path) -> Path:
+    """Its name is short, however long the output's is."""
+    return path.parent / f".partial-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}"
+
+
+def clear_partials(path: Path) -> None:
+    """Remove what a run left that was killed just after `path` appeared."""
+    shutil.rmtree(_partials_folder(path), ignore_errors=True)
+
+
 def cannot_write(path: Path, error: OSError) -> OutputError:
     cause = os.strerror(error.errno) if error.errno else str(error)
     return OutputError(f"cannot write {path}: {cause}; choose another place")
 
 
 @contextmanager
-def together(paths: Sequence[Path], check: Callable[[], None] = lambda: None) -> Iterator[None]:
+def together(paths: Sequence[Path], check: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Files that `replacing` writes inside appear at the end: all of them, and the first one last.
 
     They share a folder. `check` may refuse, at a time when no other run can publish them.

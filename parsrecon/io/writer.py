@@ -1,6 +1,6 @@
 """The one writer: images, k-space and masks, in the format that the extension picks."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
+from parsrecon.errors import InputError
 from parsrecon.io.formats import IMAGE_OUTPUTS, MASK_OUTPUTS, SCAN_OUTPUTS, output_driver
 from parsrecon.io.formats.driver import Planes
 from parsrecon.io.layouts.fastmri import scan_record
@@ -70,4 +71,11 @@ def write_scan(
     (3, 32, 24)
     """
     path, record = Path(path), scan_record(scan, settings or {})
+    scan = replace(scan, kspace=scan.kspace.map(_finite))
     output_driver(path, SCAN_OUTPUTS).write_scan(path, scan, extended(record, late_fields))
+
+
+def _finite(kspace: np.ndarray) -> np.ndarray:
+    if not np.isfinite(kspace).all():
+        raise InputError("its k-space overflows single precision; lower its scale, or the noise")
+    return kspace

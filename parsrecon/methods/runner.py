@@ -157,8 +157,9 @@ class Runner:
         keep_complex: bool = False,
         settings: dict[str, Any] | None = None,
         on_slice: Callable[[], None] = lambda: None,
+        late_fields: Callable[[Written], dict[str, Any]] = lambda _: {},
     ) -> Written:
-        """Stream the images to a file."""
+        """Stream the images to a file. `late_fields` turns the results into part of its record."""
         truth = scan.truth
         scorer = Scorer(truth) if truth else None
         method = self.method.for_scan(scan)
@@ -174,14 +175,21 @@ class Runner:
             on_slice()
             return image
 
+        @functools.cache
+        def written() -> Written:
+            # Slices may differ in their calibration blocks.
+            lines = dict.fromkeys(line for index in sorted(assumed) for line in assumed[index])
+            return Written(scorer.scores() if scorer else None, method.gain_bound, list(lines))
+
         shape = (len(scan), *(scan.grid if keep_complex else scan.image_shape))
-        geometry = _uncropped(scan) if keep_complex else scan.geometry
         write_images(
-            path, Stack(shape, following), geometry, settings or self.settings(keep_complex)
+            path,
+            Stack(shape, following),
+            _uncropped(scan) if keep_complex else scan.geometry,
+            settings or self.settings(keep_complex),
+            lambda: late_fields(written()),
         )
-        # Slices may differ in their calibration blocks.
-        lines = dict.fromkeys(line for index in sorted(assumed) for line in assumed[index])
-        return Written(scorer.scores() if scorer else None, method.gain_bound, list(lines))
+        return written()
 
 
 def _uncropped(scan: Scan) -> Geometry:

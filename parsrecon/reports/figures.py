@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _MOST_ROWS = 8
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path, metadata: dict[str, str] | None = None) -> None:
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+        figure.savefig(partial, dpi=110, metadata=metadata)
 
 
 def show_image(

@@ -34,7 +34,7 @@ class Page:
         heading: str,
         text: str = "",
         tables: Sequence[Rows] = (),
-        figures: Sequence[Figure] = (),
+        figures: Sequence[Figure | Path] = (),
     ) -> None:
         pictures = [_encoded(figure) for figure in figures]
         self._sections.append(
@@ -95,7 +95,10 @@ class Page:
         )
         self._add(3, heading, text, [rows], [audit_figures.local_figure(results)])
 
-    def add_findings(self, name: str, findings: Sequence[Finding]) -> None:
+    def add_findings(
+        self, name: str, findings: Sequence[Finding], picture: Path | None = None
+    ) -> None:
+        """`picture` is a saved figure of findings that no longer have their images."""
         worst = max(
             (found for found in findings if not found.transferred_from),
             key=lambda found: found.gain,
@@ -104,7 +107,9 @@ class Page:
         figures = [audit_figures.gain_figure([curve])] if len(curve) > 1 else []
         text = f"Worst gain found: {worst.gain:.2f}. Proved bound: {bound(worst.scan_gain_bound)}."
         text = " ".join([text, *coverage_lines(findings)])
-        self._add(2, name, text, [_with_methods(findings)], [*figures, attack_figure(findings)])
+        self._add(
+            2, name, text, [_with_methods(findings)], [*figures, picture or attack_figure(findings)]
+        )
 
     def add_layers(self, method: str, proved: str, layers: Sequence[LayerSpectrum]) -> None:
         text = f"{proved[0].upper()}{proved[1:]}."
@@ -142,7 +147,9 @@ def _with_methods(findings: Sequence[Finding]) -> Rows:
     ]
 
 
-def _encoded(figure: Figure) -> str:
+def _encoded(figure: Figure | Path) -> str:
+    if isinstance(figure, Path):
+        return base64.b64encode(figure.read_bytes()).decode()
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
     return base64.b64encode(picture.getvalue()).decode()

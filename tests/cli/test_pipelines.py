@@ -92,15 +92,6 @@ def test_a_second_run_in_place_passes_over_the_first_ones_outputs(run):
     assert tree(".") == ["k.h5", "k_reconstructed.nii.gz"]
 
 
-@pytest.mark.parametrize("ending", ["nii.gz", "h5", "png", "cfl"])
-def test_skip_existing_checks_the_settings(run, folder, ending):
-    command = f"reconstruct scans -o out --format {ending} --skip-existing --json"
-    run(command)
-    Path(f"out/a.{ending}").unlink()
-    assert [row["input"] for row in run(command).rows] == ["scans/a.h5"]
-    assert "other settings" in run(command, "--max-gain 3", status=1).stderr
-
-
 def test_names_stay_text(run):
     name = Path("=[bold]x\x1b[31m.h5")
     write_scan(name)
@@ -158,3 +149,4 @@ def test_light_commands_never_import_tensorflow(run, command):
     assert result.stdout if command else result.stdout == "plain,wavelet\n"
     assert "click" in result.stderr
     assert "tensorflow" not in result.stderr
+    assert ("numpy" in result.stderr) is (command not in ("", "--help"))

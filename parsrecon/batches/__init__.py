@@ -1,0 +1,1 @@
+"""Runs over files: what each reads and writes, what its outputs record, and resuming it."""
