@@ -29,9 +29,9 @@ _COARSE_SIDE = 48
 """Maps are smooth, so they are solved on a grid of this side and interpolated."""
 _FIRST_RISE, _SECOND_RISE = (0.58, 0.88), (0.67, 0.93)
 """Each set's weight rises from 0 to 1 as its eigenvalue goes through this range."""
-_DARK = 0.03
-"""Where the image is below this share of its typical size, its phase is not followed."""
-_FLOOR = 1e-3
+_DARK, _FAINT = 0.05, 0.03
+"""Below this share of its typical size, the vector that gives a set's phase is not trusted, and the
+set fades: for the first set, and for the second."""
 
 
 def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
@@ -71,9 +71,9 @@ def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> t
         for first, size, side, points in zip(block[::2], grid, block.shape, coarse, strict=True)
     )
     image = ops.transpose(down @ samples @ ops.transpose(across), (1, 2, 0))
-    first, second = ops.unstack(ops.complex_like(_fixed_vectors(coils), samples), axis=0)
+    fixed = ops.complex_like(np.exp(2.6j * np.arange(coils) ** 2), samples)
     # Any vector with a part along a set's direction gives that direction, and fixes its phase.
-    vectors = eighth @ ops.stack([image + _DARK * first, 0 * image + second], -1)
+    vectors = eighth @ ops.stack([image, 0 * image + fixed], -1)
     # With a = λ₁⁸ and b = λ₂⁸, these traces are about a + b and a² + b².
     total, squares = (ops.sum(squared_modulus(power), (2, 3)) + 1e-30 for power in (fourth, eighth))
     largest = ops.sqrt(squares)
@@ -97,14 +97,17 @@ def interpolate_maps(
 
     def orthonormalise(_: object, fine: Array) -> tuple[Array]:
         first, second = fine[:coils], fine[coils:-2]
-        weights = ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 5e-7)
-        first = times(first, ops.rsqrt(ops.sum(squared_modulus(first), 0) + (_FLOOR * _DARK) ** 2))
+        weights = ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 1e-5)
+        first = times(first, ops.rsqrt(ops.maximum(ops.sum(squared_modulus(first), 0), _DARK**2)))
         overlap = ops.sum(ops.conj(first) * second, 0)
         second = second - first * overlap
         # Where the first set is short of norm 1, the last term keeps the pair's norm below 1.
         short = ops.maximum(1 - ops.sum(squared_modulus(first), 0), 0.0)
         squares = ops.sum(squared_modulus(second), 0) + short * squared_modulus(overlap)
-        second_weight = weights[1] * ops.rsqrt(squares + 1e-4 / coils)
+        # The second set also takes over what the first one leaves as it fades.
+        weight = ops.maximum(weights[1], weights[0] * ops.minimum(10 * short, 1.0))
+        # Rounding leaves the two a little off a right angle, which the factor makes up for.
+        second_weight = 0.9995 * weight * ops.rsqrt(ops.maximum(squares, _FAINT**2))
         return (ops.stack([times(first, weights[0]), times(second, second_weight)]),)
 
     return ops.in_strips(orthonormalise, [fine], -2)[0]
@@ -168,11 +171,6 @@ def _windowed_waves(first: int, side: int, points: int) -> np.ndarray:
     """From `side` samples that start at frequency `first` to a blurred image on the coarse grid."""
     window = np.hanning(side + 2)[1:-1]
     return window * np.exp(2j * np.pi * np.outer(_places(points), first + np.arange(side)))
-
-
-def _fixed_vectors(coils: int) -> np.ndarray:
-    """Two unit vectors with an equal part of every coil, and phases that follow no pattern."""
-    return np.exp(1j * np.outer([1.0, 2.6], np.arange(coils) ** 2)) / np.sqrt(coils)
 
 
 @functools.lru_cache(16)

@@ -51,9 +51,9 @@ class Ridge(Architecture):
     width: int = 12
     """Filters in each stage, at each scale."""
     kernel_size: int = 4
-    banks: int = 8
+    banks: int = 12
     """A stage's filters are a blend of this many stored banks."""
-    hidden: int = 48
+    hidden: int = 64
     """The controller's width."""
     scales: int = 1
     over_relaxed: bool = True

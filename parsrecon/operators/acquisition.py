@@ -125,9 +125,9 @@ class Acquisition(Operator):
         return coil_images - self.sampling.alias(coil_images) + self.zero_filled_coils(kspace)
 
     def combine(self, coil_images: Array) -> Array:
-        """One complex (batch, row, column) image. With no maps, the root-sum-of-squares."""
+        """The first set's (batch, row, column) image. With no maps, the root-sum-of-squares."""
         if self.sensitivities:
-            return self.sensitivities.combine(coil_images)
+            return self.sensitivities.first_sets(1).adjoint(coil_images)[:, 0]
         if coil_images.shape[1] == 1:
             return coil_images[:, 0]
         magnitude = root_sum_of_squares(coil_images)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, ops_for, squared_modulus, times
+from parsrecon.backend.arrays import Array, ops_for, squared_modulus
 from parsrecon.errors import InputError
 from parsrecon.operators.base import Operator
 
@@ -91,23 +91,6 @@ class Sensitivities(Operator):
         ops = ops_for(values)
         # Conjugating the coil images and the result is less work than conjugating every set.
         return ops.conj(ops.sum(self.maps * ops.conj(values)[:, None], 2))
-
-    def combine(self, coil_images: Array) -> Array:
-        """The first set's (batch, row, column) image, with the phase that a virtual coil sees."""
-        ops, first = ops_for(coil_images), self.maps[:, 0]
-        image = ops.sum(ops.conj(first) * coil_images, 1)
-        if not self.has_phase:
-            return image
-        vectors = ops.reshape(first[..., ::4, ::4], (*first.shape[:2], -1))
-        covariance = vectors @ ops.conj(ops.transpose(vectors, (0, 2, 1)))
-        # Powers of the covariance tend to the strongest virtual coil, with no jump on the way.
-        weights = ops.sum(covariance, 2, keepdims=True)
-        for _ in range(3):
-            weights = covariance @ weights
-            squares = ops.sum(squared_modulus(weights), 1, keepdims=True)
-            weights = times(weights, ops.rsqrt(squares + 1e-20))
-        seen = ops.sum(ops.conj(weights)[..., None] * first, 1)
-        return times(image * seen, ops.rsqrt(squared_modulus(seen) + 1e-4))
 
     def unseen_share(self) -> Array:
         """(batch, 1, row, column): 1 where no map reaches, and 0 where they have full size."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.data.measurement import measure
+from parsrecon.calibration.compression import compression_matrix
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.discovery import Source
@@ -105,9 +105,9 @@ def load_slices(sources: Iterable[Source], open_scan: Opener) -> list[TrainingSl
 def _target(scan: Scan, index: int) -> np.ndarray:
     if scan.simulated and scan.reference:
         return scan.reference[index]
-    kspace, acquisition = measure(scan, index)
-    image = acquisition.combine(acquisition.zero_filled_coils(kspace))
-    return crop(image[0], scan.image_shape).copy()
+    # The strongest virtual coil has a real scan's phase, and its shading and noise.
+    images = _coil_images(scan, index)
+    return np.tensordot(compression_matrix(images, 1)[0].astype(np.complex64), images, 1)
 
 
 def _coil_images(scan: Scan, index: int) -> np.ndarray:

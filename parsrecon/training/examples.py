@@ -22,6 +22,8 @@ _REAL_SHARE = 0.35
 """The least share of real scans among the steps with coils, if there are any such scans."""
 _GIVEN_MAPS_SHARE = 0.15
 _NOISY_SHARE = 0.5
+_HARSH_SHARES = (0.3, 0.7)
+"""Of one coil's examples, under points and under lines, which are what most real scans use."""
 
 
 class TrainingBatch(NamedTuple):
@@ -81,8 +83,9 @@ class Examples:
         self, kind: MaskSettings, _: np.random.Generator, streams: list[np.random.Generator]
     ) -> tuple[np.ndarray, np.ndarray, None]:
         masks, images = self._masks(kind, STRIP if kind.is_lines else SQUARE, False, streams), []
+        harsh_share = _HARSH_SHARES[kind.is_lines]
         for rng in streams:
-            patch = draw_patch(self._images, masks.shape[1:], rng)
+            patch = draw_patch(self._images, masks.shape[1:], rng.random() < harsh_share, rng)
             level = self._sampling.noise * rng.random() ** 2 * (rng.random() < _NOISY_SHARE)
             # A real reference is as noisy as its data, so the noise goes into the target too.
             images.append(patch + level * complex_noise(patch.shape, rng))

@@ -12,7 +12,6 @@ from parsrecon.simulation.synthetic import Extent, ripples, smooth_field, smooth
 from parsrecon.training.dataset import TrainingSlice
 
 _TYPICAL_SIDE = 256
-_HARSH_SHARE = 0.55
 
 
 class SliceDrawer:
@@ -39,11 +38,13 @@ def coarser(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return ifft2c(fft2c(images)[..., top : top + shape[0], left : left + shape[1]])
 
 
-def draw_patch(drawer: SliceDrawer, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def draw_patch(
+    drawer: SliceDrawer, shape: tuple[int, ...], is_harsh: bool, rng: np.random.Generator
+) -> np.ndarray:
     """One coil's complex image, with a root mean square of 1."""
     zoom = rng.uniform(1, 1.6) if rng.random() < 0.35 else 1
     patch = _cut_tissue(drawer, tuple(size + 2 * int(size * (zoom - 1) / 2) for size in shape), rng)
-    extent, is_harsh = tuple(size / _TYPICAL_SIDE for size in shape), rng.random() < _HARSH_SHARE
+    extent = tuple(size / _TYPICAL_SIDE for size in shape)
     if not np.iscomplexobj(patch):
         patch = with_phase(patch, extent, is_harsh, rng)
         patch *= np.exp(0.15 * smooth_field(patch.shape, rng, extent))
@@ -61,11 +62,19 @@ def with_phase(
     A harsh phase is as raw scans have it, which a model must not be upset by: an echo off centre,
     ripples from the field, and fat out of step with water.
     """
+    from scipy.ndimage import gaussian_filter
+
     shape, image = magnitude.shape, np.abs(magnitude) ** rng.uniform(0.8, 1.3)
     if not is_harsh:
         return image * smooth_phase(shape, rng, rng.uniform(0.3, 2), extent)
-    fat = 1 / (1 + np.exp(rng.uniform(15, 40) * (rng.uniform(0.3, 0.9) - image)))
-    jump = rng.uniform(-np.pi, np.pi) * rng.choice([0.2, 1])
+    regions = gaussian_filter(image, rng.uniform(0, 2.5))
+    level = np.quantile(regions[regions > 0.1 * regions.max()], rng.uniform(0.4, 0.9))
+    fat = 1 / (1 + np.exp(rng.uniform(20, 60) * (level - regions)))
+    if rng.random() < 0.6:
+        # Proton density and spoiled gradient echoes show little contrast between tissues.
+        body = 1 / (1 + np.exp(12 * (1 - regions / rng.uniform(0.06, 0.2))))
+        image = image * (contrast := rng.uniform(0.15, 0.7)) + 0.5 * (1 - contrast) * body
+    jump = rng.uniform(-np.pi, np.pi) * rng.choice([0.3, 0.6, 1])
     angle = rng.uniform(0, 0.8) * ripples(shape, rng, rng.uniform(0.005, 0.02)).real
     background = smooth_phase(shape, rng, rng.uniform(1, 8), extent) * np.exp(1j * angle)
     # A pixel with both has their sum, which darkens the border between them.

@@ -110,16 +110,13 @@ def test_saved_maps_give_the_same_image_and_a_bound_for_every_error(run, name):
     assert "not a scan" in run(f"reconstruct {name}", status=1).stderr
 
 
-def test_the_complex_image_keeps_the_phase_that_the_object_has():
-    kspace = noisy_kspace(0)
-    first, turned = (
-        parsrecon.reconstruct(Scan.of_kspace(k, LINES), keep_complex=True)
-        for k in (kspace, 1j * kspace)
-    )
-    np.testing.assert_allclose(turned, 1j * first, atol=0.02)
-    magnitude = parsrecon.reconstruct(Scan.of_kspace(kspace, LINES))
-    tissue = heads(1, SHAPE) > 0.1
-    np.testing.assert_allclose(np.abs(first)[tissue], magnitude[tissue], atol=0.02)
+def test_the_smooth_phase_goes_into_the_maps_and_comes_back_with_given_ones():
+    scan, tissue = Scan.of_kspace(noisy_kspace(0), LINES), heads(1, SHAPE) > 0.1
+    image = parsrecon.reconstruct(scan, keep_complex=True)
+    np.testing.assert_allclose(image[tissue], parsrecon.reconstruct(scan)[tissue], atol=0.06)
+    turned = Scan.of_kspace(np.exp(0.3j) * noisy_kspace(0), LINES, parsrecon.calibrate(scan))
+    phase = np.angle(np.vdot(image, parsrecon.reconstruct(turned, keep_complex=True)))
+    assert phase == pytest.approx(0.3, abs=0.01)
 
 
 def test_maps_depend_on_the_block_alone(rng):
