@@ -21,6 +21,7 @@ class Reader:
     axes: tuple[str, ...] | None = None
     domain: str | None = None
     slice_axis: int | None = None
+    recentre: bool = True
     maps: Path | None = None
     coils: int | None = None
     whiten: bool = True
@@ -37,7 +38,7 @@ class Reader:
         scan = read_scan(source.files, **vars(self))
         for note in scan.notes:
             printer.note(f"{source.path}: {note}")
-        return scan.select(slices) if slices else scan
+        return scan.select_in_frames(slices) if slices else scan
 
 
 reader_options = option_group(
@@ -62,6 +63,11 @@ reader_options = option_group(
         type=click.IntRange(0, 2),
         show_default="the header's, or 2",
         help="The axis of a NIfTI volume that slices are stacked on.",
+    ),
+    click.option(
+        "--recentre/--no-recentre",
+        default=True,
+        help="Shift k-space or an image that is plainly off centre, and say so.",
     ),
     click.option(
         "--maps",

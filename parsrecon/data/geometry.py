@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.errors import InputError
+
 Matrix = list[list[float]]
 
 
@@ -51,8 +53,13 @@ class Geometry:
         if len(chosen) == total:
             return self
         depth = total // self.frames
+        if depth == 1:
+            return replace(self, frames=len(chosen))
         if chosen[0] // depth != chosen[-1] // depth:
-            return Geometry(self.spacing, self.slice_axis, units=self.units)
+            raise InputError(
+                f"slices {chosen[0]} to {chosen[-1]} run from one frame of {depth} into another; "
+                "keep --slices within one"
+            )
         return replace(self.starting_at(0, 0, chosen[0] % depth), frames=1)
 
 

@@ -98,7 +98,9 @@ def _ssim(truth: np.ndarray, image: np.ndarray) -> float:
     structure = (2 * unbiased * (product - x * y) + 0.03**2) / (
         unbiased * (squares - means) + 0.03**2
     )
-    return float(np.mean(luminance * structure))
+    # An image and its negation would agree, as both terms are then near -1.
+    is_negated = (luminance < -0.5) & (structure < 0)
+    return float(np.mean(np.where(is_negated, -1, 1) * luminance * structure))
 
 
 def _window_mean(image: np.ndarray) -> np.ndarray:

@@ -51,6 +51,10 @@ class Scan:
     from_images: bool = False
     simulated: bool = False
     """The k-space was computed from magnitude images, which flatters any method."""
+    protocol: str | None = None
+    """fastMRI's name for it, such as `AXT2`."""
+    planned_acceleration: float | None = None
+    """What its mask was drawn for, which the true `acceleration` is only near."""
     notes: tuple[str, ...] = ()
     """What was assumed in reading it."""
 
@@ -107,7 +111,7 @@ class Scan:
         return cls(
             kspace=images.map(lambda image: fft2c(image.astype(np.complex64))),
             masks=Stack.repeat(np.ones(images.shape[2:], bool), len(images)),
-            reference=images.map(_magnitude, images.shape[2:]),
+            reference=images.map(_signed_or_magnitude, images.shape[2:]),
             from_images=True,
             simulated=not np.iscomplexobj(images[0]),
         )
@@ -210,10 +214,25 @@ class Scan:
         chosen = range(slices.start or 0, len(self) if slices.stop is None else slices.stop)
         if not chosen or chosen[0] < 0 or chosen[-1] >= len(self):
             raise InputError(f"it has slices 0 to {len(self) - 1} only; change --slices")
+        return self._part(chosen, self.geometry.of_slices(chosen, len(self)))
+
+    def select_in_frames(self, slices: slice | int) -> "Scan":
+        """These slices of every frame. If a frame has only one, they count frames."""
+        frames = self.geometry.frames
+        depth = len(self) // frames
+        if 1 in (frames, depth):
+            return self.select(slices)
+        first = self.select(slice(depth))
+        part = first.select(slices)
+        start = (slices.start or 0) if isinstance(slices, slice) else slices
+        chosen = [frame * depth + start + at for frame in range(frames) for at in range(len(part))]
+        return self._part(chosen, replace(part.geometry, frames=frames))
+
+    def _part(self, chosen: Sequence[int], geometry: Geometry) -> "Scan":
         stacks = {
             name: stack.select(chosen) for name, stack in vars(self).items() if type(stack) is Stack
         }
-        return replace(self, geometry=self.geometry.of_slices(chosen, len(self)), **stacks)  # type: ignore[arg-type]
+        return replace(self, geometry=geometry, **stacks)  # type: ignore[arg-type]
 
     def noting(self, note: str) -> "Scan":
         return replace(self, notes=(*self.notes, note))
@@ -230,6 +249,15 @@ def fit_mask(mask: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
             f"make one with `parsrecon mask --shape {grid[0]}x{grid[1]}`"
         )
     return np.broadcast_to(flat != 0, grid)
+
+
+def fit_masks(mask: np.ndarray, grid: tuple[int, int], slices: int, frames: int) -> Stack:
+    """Every slice's mask, from one for all, or from a first or last axis of frames or slices."""
+    for axis in (0, -1) if mask.ndim == 3 and 1 not in (mask.shape[0], mask.shape[-1]) else ():
+        each = np.moveaxis(mask, axis, 0)
+        if len(each) in (slices, frames) and each.shape[1:] == grid:
+            return Stack.of(each != 0).select([at * len(each) // slices for at in range(slices)])
+    return Stack.repeat(fit_mask(mask, grid), slices)
 
 
 def maps_for(maps: Stack | np.ndarray, shape: tuple[int, ...]) -> Stack:
@@ -267,6 +295,12 @@ def _finite(name: str, values: np.ndarray) -> np.ndarray:
 
 def _magnitude(coil_images: np.ndarray) -> np.ndarray:
     return root_sum_of_squares(coil_images.astype(np.complex64))
+
+
+def _signed_or_magnitude(coil_images: np.ndarray) -> np.ndarray:
+    """One real image, such as a phase map, keeps its sign."""
+    is_signed = len(coil_images) == 1 and not np.iscomplexobj(coil_images)
+    return coil_images[0].astype(np.float32) if is_signed else _magnitude(coil_images)
 
 
 def _filled_outline(mask: np.ndarray) -> np.ndarray:

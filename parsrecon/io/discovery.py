@@ -98,10 +98,10 @@ def _search(root: Path, leave_out: Path | None) -> Iterator[Source]:
         for path in paths:
             if path.name == "DICOMDIR" or path == leave_out:
                 continue
-            is_mri, identifier = _classify(path)
+            is_scan, identifier = _classify(path)
             if identifier:
                 series.setdefault(identifier, []).append(path)
-            elif is_mri or extension(path):
+            elif is_scan:
                 yield Source((path,), place / stem(path), was_found=True)
         for number, files in enumerate(series.values(), 1):
             name = folder.resolve().name if place == Path() else place.name
@@ -110,14 +110,16 @@ def _search(root: Path, leave_out: Path | None) -> Iterator[Source]:
 
 
 def _classify(path: Path) -> tuple[bool, str | None]:
-    """Whether a file's content is MRI, and its series. Damage is left for the reader to report."""
-    if extension(path) and not FORMATS[EXTENSIONS[extension(path)]].is_series:
-        return False, None
+    """Whether a file may be a scan by itself, and its series. The reader reports any damage."""
+    is_named = bool(extension(path))
+    if is_named and not FORMATS[EXTENSIONS[extension(path)]].is_series:
+        return True, None
     try:
         with parsing():
             if (name := sniff(path)) is None:
-                return False, None
-            found = FORMATS[name]
-            return found.is_mri, found.driver.series_id(path) if found.is_series else None
+                return is_named, None
+            if FORMATS[name].is_series:
+                return False, FORMATS[name].driver.series_id(path)
+            return is_named or FORMATS[name].is_mri, None
     except InputError:
-        return False, None
+        return is_named, None

@@ -12,13 +12,12 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.checks import guarded
-from parsrecon.io.arrays.maps import MAP_AXES, arrange_maps
+from parsrecon.io.arrays.maps import MAP_NAMES, for_every_frame, plain_maps
 from parsrecon.io.arrays.stored import only_array
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import MAP_OUTPUTS, file_format, input_driver, output_driver
 from parsrecon.io.formats.cfl import cfl_maps
 from parsrecon.io.formats.driver import Planes
-from parsrecon.io.layouts.named import MAP_NAMES
 from parsrecon.io.provenance import LateFields, encode_record, extended
 
 
@@ -38,7 +37,7 @@ def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
     try:
         with parsing():
             record = input_driver(path).read_record(path)
-            stack = guarded(_read_maps(path))
+            stack = guarded(_read_maps(path, scan))
         return attach_maps(scan, stack, record.get("noise_levels"))
     except InputError as error:
         raise InputError(f"coil maps {path}: {error}") from error
@@ -64,11 +63,10 @@ def write_maps(
     )
 
 
-def _read_maps(path: Path) -> Stack:
+def _read_maps(path: Path, scan: Scan) -> Stack:
     if file_format(path) == "cfl":
-        return cfl_maps(path)
-    array = only_array(input_driver(path).read_arrays(path), MAP_NAMES)
-    if len(array.shape) not in MAP_AXES:
-        raise InputError(f"their shape {array.shape} has no axes of coils, rows and columns")
-    # If the coils come last, `attach_maps` sees that from the scan's shape.
-    return arrange_maps(array, MAP_AXES[len(array.shape)])
+        maps = cfl_maps(path, scan)
+    else:
+        maps = plain_maps(only_array(input_driver(path).read_arrays(path), MAP_NAMES))
+    frames = scan.geometry.frames
+    return for_every_frame(maps, frames) if len(maps) * frames == len(scan) else maps

@@ -12,13 +12,16 @@ from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, ReadOptions
 from parsrecon.io.arrays.checks import guarded
-from parsrecon.io.arrays.masks import as_mask
+from parsrecon.io.arrays.masks import load_mask
 from parsrecon.io.arrays.stored import only_array
 from parsrecon.io.discovery import find_sources
 from parsrecon.io.faults import parsing
 from parsrecon.io.formats import input_driver
 from parsrecon.io.maps import with_maps
 from parsrecon.io.provenance import Record
+
+# Interpolation leaves a magnitude image a little below zero.
+_NOTABLY_NEGATIVE = 0.1
 
 
 def read_scan(
@@ -28,15 +31,17 @@ def read_scan(
     axes: Axes | None = None,
     domain: str | None = None,
     slice_axis: int | None = None,
+    recentre: bool = True,
     whiten: bool = True,
     maps: str | Path | np.ndarray | None = None,
     coils: int | None = None,
 ) -> Scan:
     """Open a scan or a stack of images, in any supported format. Slices load when they are used.
 
-    A DICOM series is a folder or a list of files. `key`, `axes`, `domain` and `slice_axis` settle
-    what a file does not say (see `ReadOptions`). The coils are then whitened with the file's noise
-    scan, if any, given `maps` as by `with_maps`, and compressed to `coils`.
+    A DICOM series is a folder or a list of files. `key`, `axes`, `domain`, `slice_axis` and
+    `recentre` settle what a file does not say (see `ReadOptions`), and the scan's `notes` say what
+    was assumed. The coils are then whitened with the file's noise scan, if any, given `maps` as by
+    `with_maps`, and compressed to `coils`.
 
     The scan's `kspace` is (slice, coil, row, column), complex, centred and orthonormal. Images are
     transformed to it, and are its `reference`, (slice, row, column).
@@ -46,18 +51,34 @@ def read_scan(
     >>> scan.kspace.shape, scan.kspace[0].shape
     ((1, 4, 32, 24), (4, 32, 24))
     """
-    options = ReadOptions(key, axes, domain, slice_axis)
+    options = ReadOptions(key, axes, domain, slice_axis, recentre)
     if isinstance(path, str | Path):
         if len(sources := find_sources([path])) != 1:
             raise InputError(f"{path} holds {len(sources)} scans; name one of them")
         path = sources[0].files
     with parsing(), np.errstate(all="ignore"):
         scan = input_driver(path[0]).read_scan(path, options)
+        scan = _noting_signs(scan)
         scan = whitened(scan) if whiten else scan
     stacks = {name: guarded(stack) for name, stack in vars(scan).items() if type(stack) is Stack}
     scan = replace(scan, **stacks)  # type: ignore[arg-type]
     scan = scan if maps is None else with_maps(scan, maps)
     return scan if coils is None else compress(scan, coils)
+
+
+def _noting_signs(scan: Scan) -> Scan:
+    """A series may hold its phase images after its magnitudes, so the last frame is seen too."""
+    if not (scan.from_images and scan.simulated and scan.reference):
+        return scan
+    middle = len(scan) // scan.geometry.frames // 2
+    for index in {middle, len(scan) - len(scan) // scan.geometry.frames + middle}:
+        image = scan.reference[index]
+        if image.min() < -_NOTABLY_NEGATIVE * image.max():
+            return scan.noting(
+                "it has negative values, whose sign counts in scores; a magnitude output loses "
+                "it, and --complex keeps it"
+            )
+    return scan
 
 
 def read_record(path: Path) -> Record:
@@ -69,7 +90,8 @@ def read_record(path: Path) -> Record:
 def read_mask(path: str | Path) -> np.ndarray:
     """A boolean mask, (row, column) or (column,), from any supported format but DICOM.
 
-    The file holds 0 and one other value, with the zero frequency at `N // 2`.
+    The file holds 0 and one other value, with the zero frequency at `N // 2`. Masks for each
+    frame or slice keep that axis, first or last.
 
     >>> np.save("lines.npy", [0, 255, 255, 0])
     >>> read_mask("lines.npy")
@@ -77,7 +99,8 @@ def read_mask(path: str | Path) -> np.ndarray:
     """
     path = Path(path)
     with parsing():
-        values = only_array(input_driver(path).read_arrays(path), ("mask",)).load()
-        while values.ndim > 2 and 1 in (values.shape[0], values.shape[-1]):
-            values = values[..., 0] if values.shape[-1] == 1 else values[0]
-        return as_mask(values)
+        values = load_mask(only_array(input_driver(path).read_arrays(path), ("mask",)))
+        while values.ndim > 2 and 1 in values.shape:
+            single = [at for at, size in enumerate(values.shape) if size == 1]
+            values = values.squeeze(single[-1] if single[-1] > 1 else single[0])
+        return values

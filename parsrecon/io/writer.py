@@ -36,6 +36,8 @@ def write_images(
     (32, 24, 3)
     """
     path, geometry = Path(path), geometry or Geometry()
+    if len(images) % geometry.frames:
+        geometry = replace(geometry, frames=1)
     record = encode_record("image", settings=settings, geometry=asdict(geometry))
     first = images[0]
     stack = Stack(images.shape, lambda index: images[index] if index else first)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from parsrecon.data.scan import Scan, fit_mask
+from parsrecon.data.scan import Scan, fit_masks
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
 from parsrecon.operators.fourier import fft2c, ifft2c
@@ -22,8 +22,9 @@ def undersample(
 ) -> Scan:
     """Keep the samples of `mask`: by default, random columns at 4×.
 
-    `mask` is (row, column) or (column,). `noise` is ‖noise‖ / ‖kspace‖ on each slice. `phase`
-    gives magnitude images a smooth one. The result keeps the full scan's image as its reference.
+    `mask` is (row, column) or (column,), or has a first or last axis of frames or slices. `noise`
+    is ‖noise‖ / ‖kspace‖ on each slice. `phase` gives magnitude images a smooth one. The result
+    keeps the full scan's image as its reference.
 
     >>> undersample(Scan.of_images(np.ones((1, 64, 64))), MaskSettings(rate=0.5)).acceleration
     2.0
@@ -34,26 +35,32 @@ def undersample(
         )
     if not 0 <= noise < np.inf:
         raise SettingError(f"the noise level must be 0 or more, not {noise}")
+    planned = None
     if not isinstance(mask, np.ndarray):
-        mask = (mask or MaskSettings()).draw(scan.grid, seed)
-    sampled = fit_mask(mask, scan.grid) & scan.acquired
-    if not sampled.any():
+        settings = mask or MaskSettings()
+        mask, planned = settings.draw(scan.grid, seed), 1 / settings.rate
+    masks = fit_masks(mask, scan.grid, len(scan), scan.geometry.frames)
+    masks = masks.map(lambda sampled: sampled & scan.acquired)
+    if not any(sampled.any() for sampled in masks):
         raise InputError("the mask has no samples")
 
     def load(index: int) -> np.ndarray:
         kspace, rng = scan.kspace[index], np.random.default_rng([seed, index])
+        sampled = masks[index]
         if phase and scan.simulated:
             kspace = fft2c(ifft2c(kspace) * smooth_phase(scan.grid, rng))
         kspace = kspace * sampled
         return kspace + relative_noise(kspace, sampled, noise, rng) if noise else kspace
 
+    is_whole = all((sampled == scan.acquired).all() for sampled in masks)
     return replace(
         scan,
         kspace=Stack(scan.kspace.shape, load),
-        masks=Stack.repeat(sampled, len(scan)),
+        masks=masks,
         # Keeping every sample makes no new scan, and a partial Fourier one is not its own truth.
-        reference=scan.truth if (sampled == scan.acquired).all() else scan.full_images,
+        reference=scan.truth if is_whole else scan.full_images,
         unacquired=None if scan.acquired.all() else ~scan.acquired,
         calibration=None,
         from_images=False,
+        planned_acceleration=planned,
     )

@@ -2,14 +2,17 @@
 
 import errno
 import os
+import zipfile
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 
 import parsrecon
 from parsrecon.errors import InputError
 from parsrecon.io.isolation.worker import isolated
+from tests.io.checks import traced_peak
 from tests.samples import heads
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -70,3 +73,33 @@ def test_a_folder_deeper_than_python_recurses(run):
         image.unlink()
         for folder in reversed(folders):
             folder.rmdir()
+
+
+def write_declared(name, shape):
+    """A few bytes that declare a large array."""
+    if name.endswith(".npz"):
+        with zipfile.ZipFile(name, "w") as archive, archive.open("a.npy", "w") as stream:
+            header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(stream, header)
+    else:
+        header = nibabel.Nifti1Header()
+        header.set_data_shape(shape)
+        with nibabel.openers.Opener(name, "wb") as stream:
+            header.write_to(stream)
+
+
+@pytest.mark.parametrize("name", ["x.nii.gz", "x.nii", "x.npz"])
+@pytest.mark.parametrize("read", [parsrecon.read_scan, parsrecon.read_mask])
+def test_declared_sizes_are_refused_before_memory_is_taken(name, read):
+    write_declared(name, (20000, 20000))
+    with traced_peak() as peak, pytest.raises(InputError, match=r"20000.* allowed"):
+        read(name)
+    assert peak.bytes < 5e6
+
+
+@pytest.mark.parametrize("name", ["x.nii.gz", "x.nii"])
+def test_a_size_within_the_limits_is_not_believed_either(name):
+    write_declared(name, (4000, 4000, 50))
+    with traced_peak() as peak, pytest.raises(InputError, match="cut short"):
+        parsrecon.read_scan(name)
+    assert peak.bytes < 5e6

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import parsrecon
 from parsrecon import Scan, read_scan, undersample
+from parsrecon.data.geometry import Geometry
 from tests.io.checks import assert_picture
 from tests.io.files import header, write_hdf5
 from tests.samples import coil_images, heads, to_kspace
@@ -39,7 +40,8 @@ def test_kspace_files_round_trip(name, slices, coils, side, kind):
 def test_image_files_round_trip(name, slices, side, is_complex):
     images = coil_images(slices, 1, (side, 9))[:, 0] if is_complex else heads(slices, (side, 9))
     parsrecon.write_images(name, images)
-    assert_picture(name, np.abs(images), domain="image" if name == "x.npy" else None)
+    assert_picture(name, np.abs(images))
+    assert read_scan(name).notes == ()
 
 
 def test_outputs_follow_fastmri_and_name_nobody(run):
@@ -61,3 +63,9 @@ def test_outputs_follow_fastmri_and_name_nobody(run):
             np.float32,
         )
     assert b"Jane" not in Path("k.h5").read_bytes() + Path("x.h5").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["x.nii", "x.cfl"])
+def test_images_that_do_not_fill_their_frames_are_plain_slices(name):
+    parsrecon.write_images(name, heads(3), Geometry(frames=2))
+    assert_picture(name, heads(3))

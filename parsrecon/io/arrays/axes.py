@@ -27,6 +27,8 @@ class ReadOptions:
     """`kspace` or `image`."""
     slice_axis: int | None = None
     """Of a NIfTI volume."""
+    recentre: bool = True
+    """Whether k-space or an image that looks off centre is moved to the centre."""
 
     def __post_init__(self) -> None:
         named = [name for name in self.axes or ("row", "column") if name != "time"]
@@ -66,6 +68,8 @@ def arrange(array: StoredArray, axes: Axes) -> Stack:
     return Stack(shape, load)
 
 
-def magnitudes(images: Stack) -> Stack:
-    """Single-coil slices as (row, column) magnitudes."""
-    return images.map(lambda image: np.abs(image[0]), images.shape[2:])
+def reference_images(images: Stack) -> Stack:
+    """Single-coil slices as (row, column): magnitudes if complex, and as they are if real."""
+    return images.map(
+        lambda image: np.abs(image[0]) if np.iscomplexobj(image) else image[0], images.shape[2:]
+    )

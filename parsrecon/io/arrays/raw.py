@@ -1,7 +1,7 @@
 """Arrays that lie in a file as plain bytes."""
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from parsrecon.io.faults import decoding
 
 
 def read_raw(
-    path: Path,
+    source: Path | IO[bytes] | bytes,
     dtype: np.dtype,
     shape: tuple[int, ...],
     index: tuple[Any, ...],
@@ -18,5 +18,8 @@ def read_raw(
 ) -> np.ndarray:
     """Part of one. A fresh mapping for each part keeps the pages already read from piling up."""
     with decoding():
-        mapped = np.memmap(path, dtype, "r", offset, shape, order)
-    return np.array(mapped[index])
+        if isinstance(source, bytes):
+            whole = np.ndarray(shape, dtype, source, offset, order=order)
+        else:
+            whole = np.memmap(source, dtype, "r", offset, shape, order)
+    return np.array(whole[index])

@@ -1,104 +1,151 @@
-"""DICOM series. Only pixels and geometry are read: no identifier goes any further."""
+"""DICOM series: their images, sorted into frames of slices."""
 
-from collections import Counter
+import functools
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom.pixels import apply_modality_lut, pixel_array
+from pydicom.uid import UID, JPEGLSTransferSyntaxes
 
-from parsrecon.data.geometry import Geometry, geometry_from_directions
+from parsrecon.data.limits import check_bytes, check_scan_shape
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.arrays.axes import ReadOptions
-from parsrecon.io.faults import decoding
+from parsrecon.io.faults import damaged, decoding
 from parsrecon.io.formats.driver import Driver
+from parsrecon.io.layouts.dicom_planes import Plane, planes_of
+from parsrecon.io.orientation import are_parallel, locate_slices
+
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_SAME_PLACE_MM = 0.02
+_MILLIMETRES_AND_SECONDS = 10
+# Motion correction moves each volume of a series a little.
+_MOTION_MM, _MOTION_COSINES = 20, 0.2
 
 
 class Dicom(Driver):
-    # pydicom parses a value only when it is used.
-    @decoding()
     def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
-        return _scan(files)
+        volumes = [planes for file in files if (planes := _planes(file.absolute()))]
+        if not volumes:
+            raise NotAScanError("it is a DICOM file with no greyscale image")
+        volumes, notes = _without_motion(volumes)
+        frames = _sorted([plane for planes in volumes for plane in planes])
+        planes = [plane for frame in frames for plane in frame]
+        if len({(plane.shape, *np.round(plane.spacing[:2], 3)) for plane in planes}) > 1:
+            raise InputError("the images of this series differ in size; give them one at a time")
+        geometry, unplaced = locate_slices(
+            np.array([[plane.corner for plane in frame] for frame in frames]),
+            np.array([plane.directions for plane in planes]),
+            planes[0].spacing,
+        )
+        if len(planes) > 1 and not planes[0].directions.any():
+            unplaced = ["its images have no positions, so outputs have no orientation"]
+        if len(frames) > len({plane.contrast for plane in planes}) == 1:
+            seconds = planes[0].repetition_seconds or 1.0
+            geometry = replace(geometry, frame_spacing=seconds, units=_MILLIMETRES_AND_SECONDS)
+        return replace(
+            Scan.of_images(_stack(planes)),
+            geometry=geometry,
+            layout="DICOM",
+            axes=("slice", "row", "column"),
+            notes=(*notes, *unplaced),
+        )
 
     @decoding()
-    def series_id(self, path: Path) -> str:
-        header = pydicom.dcmread(path, specific_tags=["SeriesInstanceUID"])
-        return str(header.get("SeriesInstanceUID", path.name))
+    def series_id(self, path: Path) -> str | None:
+        header = _header(path, "SeriesInstanceUID", "SOPClassUID", *_PIXELS)
+        return str(header.get("SeriesInstanceUID", path.name)) if _is_image(header) else None
 
 
-def _scan(files: Sequence[Path]) -> Scan:
-    """Slices in order of position. Images that share a position, such as echoes, are frames."""
-    headers = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
-    first = headers[0]
-    if "Rows" not in first or first.get("SamplesPerPixel", 1) != 1:
-        raise NotAScanError("it is a DICOM file with no greyscale image")
-    if len({(header.Rows, header.Columns) for header in headers}) > 1:
-        raise InputError("the images of this series differ in size; give them one at a time")
+def _header(path: Path, *only: str) -> pydicom.Dataset:
+    return pydicom.dcmread(path, defer_size=4096, specific_tags=list(only) or None)
 
-    directions = _directions(headers)
-    places = [
-        0.0 if directions is None else round(float(directions[2] @ header.ImagePositionPatient), 2)
-        for header in headers
+
+def _is_image(header: pydicom.Dataset) -> bool:
+    """Or should be. Scanners export presentation states and private records among the images."""
+    kind = UID(str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")))
+    return any(name in header for name in _PIXELS) or "Image Storage" in kind.name
+
+
+# pydicom parses a value only when it is used.
+@decoding()
+def _planes(file: Path) -> list[Plane]:
+    header = _header(file)
+    if not _is_image(header) or header.get("SamplesPerPixel", 1) != 1:
+        return []
+    if not any(name in header for name in _PIXELS):
+        raise damaged(f"{file.name} has no pixels")
+    shape = (int(header.get("NumberOfFrames") or 1), 1, header.Rows, header.Columns)
+    check_scan_shape(shape)
+    check_bytes(shape, 2)
+    for name in _PIXELS:
+        header.pop(name, None)
+    return planes_of(file, header)
+
+
+def _without_motion(volumes: list[list[Plane]]) -> tuple[list[list[Plane]], list[str]]:
+    """Mosaics that lie nearly where the first one does take its place."""
+    first = min(volumes, key=lambda planes: planes[0].moment)
+    is_mosaic = first[0].window != first[-1].window
+    if not is_mosaic or any(len(planes) != len(first) for planes in volumes):
+        return volumes, []
+    shift = np.ptp([planes[0].corner for planes in volumes], axis=0).max()
+    turn = np.ptp([planes[0].directions for planes in volumes], axis=0).max()
+    if not (_SAME_PLACE_MM < shift < _MOTION_MM and turn < _MOTION_COSINES):
+        return volumes, []
+    moved = [
+        [replace(plane, corner=at.corner, directions=at.directions) for plane, at in pairs]
+        for pairs in (zip(planes, first, strict=True) for planes in volumes)
     ]
-    order = sorted(
-        range(len(files)), key=lambda at: (places[at], int(headers[at].get("InstanceNumber") or 0))
-    )
-    repeats, frames = set(Counter(places).values()), 1
-    if len(repeats) > 1:
+    return moved, [f"its volumes move by up to {shift:.1f} mm; outputs have the first's place"]
+
+
+def _sorted(planes: list[Plane]) -> list[list[Plane]]:
+    """Frames of slices in order of position. Images that share a position are frames."""
+    planes = sorted(planes, key=lambda plane: (plane.contrast, plane.moment))
+    directions = np.array([plane.directions for plane in planes])
+    if not (directions.any() and are_parallel(directions)):
+        return [planes]
+    depths = np.array([plane.corner for plane in planes]) @ directions[0, 2]
+    order = np.argsort(depths)
+    groups = np.split(order, np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1)
+    places = [[planes[at] for at in sorted(group)] for group in groups]
+    if len(set(map(len, places))) > 1:
         raise InputError(
-            "positions in this series differ in their number of images; a file is missing"
+            "positions in this series differ in their number of images; a file is missing, or is "
+            "there twice"
         )
-    if directions is not None:
-        frames = repeats.pop()
-        order = [at for frame in range(frames) for at in order[frame::frames]]
-    pages = [
-        (at, page) for at in order for page in range(int(headers[at].get("NumberOfFrames") or 1))
-    ]
+    frames = [list(frame) for frame in zip(*places, strict=True)]
+    if len(frames) > 1 and any(len({plane.contrast for plane in frame}) > 1 for frame in frames):
+        raise InputError("positions in this series differ in their echoes or image types; split it")
+    return frames
+
+
+def _stack(planes: list[Plane]) -> Stack:
+    # A file of many frames is parsed once for all of them.
+    dataset, lock = functools.lru_cache(2)(pydicom.dcmread), threading.Lock()
 
     @decoding()
     def load(index: int) -> np.ndarray:
-        at, page = pages[index]
-        try:
-            pixels = pixel_array(files[at], index=page)
-        except RuntimeError as error:
-            raise InputError(
-                "its pixels need a decoder; install pylibjpeg[all], or decompress it"
-            ) from error
-        return apply_modality_lut(pixels, headers[at]).astype(np.float32)
+        plane = planes[index]
+        with lock:
+            pixels = _decoded(dataset(plane.file), plane.page)
+        return apply_modality_lut(pixels[plane.window], plane.rescale).astype(np.float32)
 
-    gaps = np.diff(sorted(set(places)))
-    row_mm, column_mm = map(float, first.get("PixelSpacing") or (1, 1))
-    spacing = (
-        row_mm,
-        column_mm,
-        float(gaps.mean() if gaps.size else first.get("SliceThickness") or 1),
-    )
-    scan = Scan.of_images(Stack((len(pages), first.Rows, first.Columns), load))
-    scan = replace(scan, layout="DICOM", axes=("slice", "row", "column"))
-    if (
-        directions is None
-        or len(pages) > len(files)
-        or (gaps.size and np.ptp(gaps) > 0.1 * gaps.mean())
-    ):
-        scan = scan.noting(
-            "its slices are not evenly spaced and parallel, so outputs have no orientation"
-        )
-        return replace(scan, geometry=Geometry(spacing, frames=frames, units=2))
-    origin = np.array(headers[order[0]].ImagePositionPatient, float)
-    return replace(scan, geometry=geometry_from_directions(origin, directions, spacing, frames))
+    return Stack((len(planes), *planes[0].shape), load)
 
 
-def _directions(headers: list[Any]) -> np.ndarray | None:
-    """Of rising row, column and slice, if all the images agree on them."""
-    if not all(h.get("ImageOrientationPatient") and h.get("ImagePositionPatient") for h in headers):
-        return None
-    cosines = np.array([header.ImageOrientationPatient for header in headers], float)
-    if np.ptp(cosines, axis=0).max() > 1e-3:
-        return None
-    across, down = cosines[0].reshape(2, 3)
-    return np.stack([down, across, np.cross(across, down)])
+def _decoded(dataset: pydicom.Dataset, page: int) -> np.ndarray:
+    try:
+        return pixel_array(dataset, index=page)
+    except RuntimeError as error:
+        syntax = dataset.file_meta.TransferSyntaxUID
+        package = "pyjpegls" if syntax in JPEGLSTransferSyntaxes else "pylibjpeg[all]"
+        raise InputError(
+            f"its pixels, in {syntax.name}, cannot be decoded; install {package}, or decompress it"
+        ) from error

@@ -44,8 +44,8 @@ class Driver:
         """Empty if another program wrote the file, or the format has no room for one."""
         return {}
 
-    def series_id(self, path: Path) -> str:
-        """The same for all the files of one scan, in a format that is a series."""
+    def series_id(self, path: Path) -> str | None:
+        """The same for all the files of one scan, in a series. None for a file that is in none."""
         raise NotImplementedError
 
     def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:

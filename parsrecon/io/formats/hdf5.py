@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
-from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
@@ -20,8 +18,13 @@ from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.isolation.hdf5 import Hdf5File
 from parsrecon.io.layouts import datasets
 from parsrecon.io.layouts.bare import bare_scan
-from parsrecon.io.layouts.fastmri import fastmri_arrays, fastmri_scan
-from parsrecon.io.layouts.ismrmrd import ismrmrd_scan
+from parsrecon.io.layouts.fastmri import (
+    fastmri_arrays,
+    fastmri_attributes,
+    fastmri_scan,
+    recorded_geometry,
+)
+from parsrecon.io.layouts.ismrmrd import ismrmrd_group, ismrmrd_scan
 from parsrecon.io.layouts.ismrmrd_header import format_header
 from parsrecon.io.layouts.named import named_scan, refuse_trajectories
 from parsrecon.io.provenance import RECORD_NAME, LateRecord, Record, refuse_other_kinds
@@ -55,21 +58,16 @@ class Hdf5(Driver):
                     file.attrs["norm"] = math.hypot(*(size for _, size in sizes))
             header = format_header(scan.grid, scan.image_shape, scan.geometry.spacing)
             store(file, "ismrmrd_header", np.array(header, bytes))
-            file.attrs["acceleration"] = scan.acceleration
+            # For other programs, which need text of variable length. We read the record.
+            file.attrs.update(fastmri_attributes(scan))
 
 
 def _scan(path: Path, options: ReadOptions) -> Scan:
     file = Hdf5File(path)
     found, record = file.datasets, file.record
     refuse_other_kinds(record)
-    groups = [name[:-4] for name in found if name.endswith("/xml") and f"{name[:-4]}/data" in found]
-    if groups and options.key in (None, *groups):
-        if not options.key and len(groups) > 1:
-            raise InputError(
-                f"it has several ISMRMRD groups; add --key with one of {', '.join(groups)}"
-            )
-        group = options.key or groups[0]
-        return ismrmrd_scan(file, group)
+    if group := ismrmrd_group(file, options.key):
+        return ismrmrd_scan(file, group, options)
 
     arrays = _arrays(file)
     is_matlab = any(dataset.matlab_class for dataset in found.values())
@@ -79,7 +77,7 @@ def _scan(path: Path, options: ReadOptions) -> Scan:
     if "kspace" in arrays and is_unchanged and not is_matlab:
         refuse_trajectories(arrays)
         kspace = arrays["kspace"]
-        if not kspace.is_complex:
+        if kspace.dtype.kind != "c":
             # A last axis of 2 is more often real and imaginary parts in the fastMRI layout.
             if len(kspace.shape) == 4 and kspace.shape[3] % 2 == 0 and kspace.shape[3] > 2:
                 return datasets.calgary_scan(kspace)
@@ -87,13 +85,13 @@ def _scan(path: Path, options: ReadOptions) -> Scan:
             return datasets.skm_tea_scan(arrays)
         elif len(kspace.shape) > 2:
             xml = file.read_text("ismrmrd_header") if "ismrmrd_header" in found else None
-            return fastmri_scan(arrays, xml, record)
+            return fastmri_scan(arrays, xml, record, file.attributes)
     if "reconstruction" in arrays and not options.key and len(arrays["reconstruction"].shape) == 3:
         options = replace(options, domain="image")
         scan = bare_scan(
             arrays["reconstruction"], "fastMRI submission", options, ("slice", "row", "column")
         )
-        return replace(scan, geometry=Geometry.from_json(record.get("geometry", {})))
+        return replace(scan, geometry=recorded_geometry(record))
     return named_scan(arrays, path, "MATLAB" if is_matlab else "HDF5", options)
 
 
@@ -117,9 +115,11 @@ def _array(file: Hdf5File, name: str) -> StoredArray:
             return values[parts[0]] + 1j * values[parts[1]]
         return values
 
+    dtype = np.dtype(np.complex128) if dataset.dtype.names else dataset.dtype
     if dataset.matlab_class:
-        return StoredArray(dataset.shape[::-1], lambda index: read(index[::-1]).T)
-    return StoredArray(dataset.shape, read)
+        dtype = np.dtype(bool) if dataset.matlab_class == "logical" else dtype
+        return StoredArray(dataset.shape[::-1], lambda index: read(index[::-1]).T, dtype)
+    return StoredArray(dataset.shape, read, dtype)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.formats.driver import Driver
-from parsrecon.io.isolation.matlab import array_shapes, load_array
+from parsrecon.io.isolation.matlab import list_arrays, load_array
 from parsrecon.io.isolation.worker import isolated
 from parsrecon.io.layouts.named import named_scan
 
@@ -21,7 +21,7 @@ class Matlab5(Driver):
         path = path.absolute()
         return {
             name: StoredArray.whole(
-                shape, functools.partial(isolated, load_array, path, name, shape)
+                shape, functools.partial(isolated, load_array, path, name, shape), dtype
             )
-            for name, shape in isolated(array_shapes, path).items()
+            for name, (shape, dtype) in isolated(list_arrays, path).items()
         }

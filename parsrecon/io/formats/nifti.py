@@ -2,10 +2,14 @@
 
 import gzip
 import io
-from collections.abc import Iterable, Sequence
+import math
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import nibabel
 import numpy as np
@@ -16,10 +20,11 @@ from parsrecon.data.limits import check_bytes
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.arrays.axes import ReadOptions, arrange
+from parsrecon.io.arrays.raw import read_raw
 from parsrecon.io.arrays.stored import Arrays, StoredArray
 from parsrecon.io.atomic import replacing
-from parsrecon.io.faults import decoding
+from parsrecon.io.faults import damaged, decoding
 from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.formats.late_header import write_gzipped, write_plain
 from parsrecon.io.layouts.bare import bare_scan
@@ -30,6 +35,8 @@ _RECORD_MARK, _ARRAYS_MARK = b"parsrecon:", b"parsrecon-arrays:"
 _COMMENT_CODE, _PRIVATE_CODE = 6, 0
 # nibabel strips an extension's trailing zeros, and a zip archive ends in some.
 _END_MARK = b":end"
+_KSPACE_AXES = ("row", "column", "slice", "coil")
+_UNPACKED_IN_MEMORY = 64 << 20
 
 
 class Nifti(Driver):
@@ -37,12 +44,10 @@ class Nifti(Driver):
         return _scan(files[0], options)
 
     def read_arrays(self, path: Path) -> Arrays:
-        return {"volume": StoredArray.of(_load(path)[0])}
+        return {"volume": _Volume(path).array()}
 
     def read_record(self, path: Path) -> Record:
-        with path.open("rb") as stream, decoding():
-            header = _open(stream).header
-        return decode_record(_extension(header, _RECORD_MARK))
+        return _Volume(path).record
 
     def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         dtype = np.uint8 if planes.dtype is bool else planes.dtype
@@ -52,60 +57,98 @@ class Nifti(Driver):
         _write_scan(path, scan, record)
 
 
-def _open(stream: Any) -> Any:
-    """By content, so that neither a wrong extension nor a missing .gz matters."""
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream = gzip.GzipFile(fileobj=stream)
-    is_second = stream.read(8)[4:7] == b"n+2"
-    stream.seek(0)
-    return (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image).from_stream(stream)
+class _Volume:
+    """A file's header, and its values, which are scaled as they are read."""
 
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        with self._opened() as stream:
+            is_zipped = isinstance(stream, gzip.GzipFile)
+            is_second = stream.read(8)[4:7] == b"n+2"
+            stream.seek(0)
+            image = (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image).from_stream(stream)
+        self.header, self.shape = image.header, image.shape
+        self._stored: Any = image.dataobj
+        self.record = decode_record(self.extension(_RECORD_MARK))
+        self._source: Any = None if is_zipped else self._path
 
-def _extension(header: Any, mark: bytes) -> bytes | None:
-    contents = (extension.content for extension in header.extensions)
-    return next((content[len(mark) :] for content in contents if content.startswith(mark)), None)
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """By content, so that neither a wrong extension nor a missing .gz matters."""
+        with self._path.open("rb") as stream, decoding():
+            yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
 
+    def extension(self, mark: bytes) -> bytes | None:
+        contents = (extension.content for extension in self.header.extensions)
+        return next((each[len(mark) :] for each in contents if each.startswith(mark)), None)
 
-@decoding()
-def _load(path: Path) -> tuple[np.ndarray, Any]:
-    """The scaled values, real or complex, and the header. Gzip makes reading by slice slow."""
-    with path.open("rb") as stream:
-        image = _open(stream)
-        check_bytes(image.shape, image.get_data_dtype().itemsize)
-        if image.get_data_dtype().names:
+    def array(self, shape: tuple[int, ...] | None = None) -> StoredArray:
+        """`shape` may add, drop or join the last axes."""
+        stored, shape = self._stored, shape or self.shape
+        if stored.dtype.names:
             raise InputError("it holds colours, not MR intensities")
-        values = np.asanyarray(image.dataobj).copy()
-        # Reading to the end makes gzip check its sum.
-        image.dataobj.file_like.read()
-        return values, image.header
+
+        def read(index: tuple[Any, ...]) -> np.ndarray:
+            if self._source is None:
+                self._source = self._unpack()
+            values = read_raw(self._source, stored.dtype, shape, index, stored.offset, "F")
+            is_scaled = (stored.slope, stored.inter) != (1, 0)
+            return values * np.array(stored.slope, float) + stored.inter if is_scaled else values
+
+        return StoredArray(shape, read, stored.dtype)
+
+    def _unpack(self) -> bytes | IO[bytes]:
+        """Gzip cannot go back, so it is unpacked once: to a temporary file, if it is large."""
+        check_bytes(self.shape, self._stored.dtype.itemsize)
+        left = self._stored.offset + math.prod(self.shape) * self._stored.dtype.itemsize
+        target: Any = io.BytesIO() if left <= _UNPACKED_IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, target.close)
+        with self._opened() as stream:
+            # Reading to the end makes gzip check its sum.
+            while block := stream.read(1 << 20):
+                try:
+                    left -= target.write(block[:left])
+                    target.flush()
+                except OSError as error:
+                    raise InputError(
+                        f"cannot unpack it in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR"
+                    ) from error
+        if left:
+            raise damaged(f"{left} bytes are missing")
+        return target.getvalue() if isinstance(target, io.BytesIO) else target
 
 
 def _scan(path: Path, options: ReadOptions) -> Scan:
-    values, header = _load(path)
-    record = decode_record(_extension(header, _RECORD_MARK))
-    refuse_other_kinds(record)
-    if extras := _extension(header, _ARRAYS_MARK):
-        with decoding():
-            arrays = dict(np.load(io.BytesIO(extras.removesuffix(_END_MARK))))
-        arrays["kspace"] = values.reshape(*values.shape[:3], -1).transpose(2, 3, 0, 1)
-        stored = {name: StoredArray.of(array) for name, array in arrays.items()}
-        scan = fastmri_scan(stored, None, record)
-        return replace(scan, layout="NIfTI k-space", axes=("row", "column", "slice", "coil"))
+    volume = _Volume(path)
+    refuse_other_kinds(volume.record)
+    if extras := volume.extension(_ARRAYS_MARK):
+        return _own_kspace(volume, extras)
+    if volume.record.get("kind") == "image":
+        options = replace(options, domain="image")
     if options.axes:
-        return bare_scan(StoredArray.of(values), "NIfTI", options)
-    if max(values.shape[4:], default=1) > 1:
-        raise InputError(f"its shape {values.shape} has axes past time; name them all with --axes")
+        return bare_scan(volume.array(), "NIfTI", options)
+    if max(volume.shape[4:], default=1) > 1:
+        raise InputError(f"its shape {volume.shape} has axes past time; name them all with --axes")
 
-    values = values.reshape((*values.shape, 1, 1, 1)[:4])
-    single = [axis for axis in (2, 1, 0) if values.shape[axis] == 1]
-    choices = (options.slice_axis, header.get_dim_info()[2], *single, 2)
+    shape = (*volume.shape, 1, 1, 1)[:4]
+    single = [axis for axis in (2, 1, 0) if shape[axis] == 1]
+    choices = (options.slice_axis, volume.header.get_dim_info()[2], *single, 2)
     geometry = _geometry(
-        header, next(axis for axis in choices if axis is not None), values.shape[3]
+        volume.header, next(axis for axis in choices if axis is not None), shape[3]
     )
     axes = (*(("row", "column", "slice")[at] for at in geometry.volume_axes), "time")
-    if record.get("kind") == "image":
-        options = replace(options, domain="image")
-    return replace(bare_scan(StoredArray.of(values), "NIfTI", options, axes), geometry=geometry)
+    return replace(bare_scan(volume.array(shape), "NIfTI", options, axes), geometry=geometry)
+
+
+def _own_kspace(volume: _Volume, extras: bytes) -> Scan:
+    with decoding(), np.load(io.BytesIO(extras.removesuffix(_END_MARK))) as archive:
+        arrays = {name: StoredArray.of(array) for name, array in archive.items()}
+    shape = (*(*volume.shape, 1, 1)[:3], math.prod(volume.shape[3:]))
+    kspace = arrange(volume.array(shape), _KSPACE_AXES)
+    arrays["kspace"] = StoredArray(kspace.shape, lambda at: kspace[at[0]][at[1:]], np.dtype("c8"))
+    return replace(
+        fastmri_scan(arrays, None, volume.record, {}), layout="NIfTI k-space", axes=_KSPACE_AXES
+    )
 
 
 @decoding()
@@ -129,13 +172,13 @@ def _geometry(header: Any, slice_axis: int, frames: int) -> Geometry:
 def _write_images(
     path: Path, images: Stack, dtype: Any, geometry: Geometry, record: LateRecord
 ) -> None:
-    """From (slice, row, column). They stream if the slices are the volume's last axis."""
+    """From (slice, row, column). They stream by slice if slices are the last axis, or by frame."""
     sizes = (*images.shape[1:], len(images) // geometry.frames)
     shape = [sizes[at] for at in geometry.volume_axes] + [geometry.frames] * (geometry.frames > 1)
     planes: Iterable[np.ndarray] = images
     if geometry.slice_axis != 2:
-        volumes = np.asarray(images).reshape(geometry.frames, sizes[2], *sizes[:2])
-        planes = np.moveaxis(volumes, 1, 1 + geometry.slice_axis)
+        frames = (range(first, first + sizes[2]) for first in range(0, len(images), sizes[2]))
+        planes = (np.stack(list(images.select(frame)), geometry.slice_axis) for frame in frames)
     _write(path, _header(shape, dtype, geometry), planes, record)
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,11 @@ class Npy(Driver):
     """Images are followed by their record as a second array, which `np.load` leaves unread."""
 
     def read_scan(self, files: Sequence[Path], options: ReadOptions) -> Scan:
-        return named_scan(self.read_arrays(files[0]), files[0], "NumPy", options)
+        arrays = self.read_arrays(files[0])
+        if self.read_record(files[0]):
+            axes = options.axes or ("slice", "row", "column")
+            options = replace(options, axes=axes, domain=options.domain or "image")
+        return named_scan(arrays, files[0], "NumPy", options)
 
     def read_arrays(self, path: Path) -> Arrays:
         with path.open("rb") as stream:
@@ -41,7 +46,7 @@ class Npy(Driver):
             )
 
         read = functools.partial(read_raw, path.absolute(), dtype, shape, offset=start, order=order)
-        return {"array": StoredArray(shape, read)}
+        return {"array": StoredArray(shape, read, dtype)}
 
     def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
         dtype = np.dtype(planes.dtype)
@@ -66,7 +71,7 @@ class Npz(Npy):
         return {}
 
     def read_arrays(self, path: Path) -> Arrays:
-        return npz_arrays(path)
+        return npz_arrays(path.absolute())
 
 
 def npz_arrays(path: Path) -> Arrays:
@@ -82,7 +87,7 @@ def npz_arrays(path: Path) -> Arrays:
                     shape, _, dtype = _npy_header(stream)
                 if dtype.kind in "biufc":
                     name = member.removesuffix(".npy")
-                    arrays[name] = StoredArray.whole(shape, functools.partial(load, name))
+                    arrays[name] = StoredArray.whole(shape, functools.partial(load, name), dtype)
     return arrays
 
 

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # What the library spends on finding one chunk, as bytes of data.
 _CHUNK_OVERHEAD = 1000
+_FASTMRI_ATTRIBUTES = ("acquisition", "acceleration")
+_BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Hdf5File:
     def __init__(self, path: Path) -> None:
         self._path, self._version = path.absolute(), _version(path)
         self._is_ours = has_hdf5_checksums(path) and _on_file(self._path, _has_checksummed_record)
-        self.datasets, text = self.run(_contents)
-        self.record = decode_record(text)
+        self.datasets, self.attributes = self.run(_contents)
+        self.record = decode_record(self.attributes.get(RECORD_NAME))
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(the h5py.File, *arguments)`."""
@@ -66,9 +68,13 @@ class Hdf5File:
         """Of text that may be stored as a scalar or as an array."""
         return self.run(_first_item, name)
 
-    def read_column(self, name: str, field: str, rows: np.ndarray) -> np.ndarray:
-        """One field of a table, for some of its rows."""
-        return self.run(_column, name, field, rows, self._version[1])
+    def read_column(self, name: str, field: str, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """One field of a table, for some of its rows, a block at a time."""
+        row_bytes = self._version[1] / max(1, math.prod(self.datasets[name].shape))
+        row_bytes += _CHUNK_OVERHEAD
+        step = max(1, int(_BLOCK_BYTES / row_bytes))
+        for first in range(0, len(rows), step):
+            yield self.run(_column, name, field, rows[first : first + step], row_bytes)
 
     def _check_version(self) -> None:
         if _version(self._path) != self._version:
@@ -100,7 +106,7 @@ def _has_checksummed_record(file: Any) -> bool:
     return RECORD_NAME in file.attrs and not file.attrs.get_id(RECORD_NAME).dtype.hasobject
 
 
-def _contents(file: Any) -> tuple[dict[str, Dataset], bytes | str | None]:
+def _contents(file: Any) -> tuple[dict[str, Dataset], dict[str, Any]]:
     import h5py
 
     links: dict[str, int] = {}
@@ -123,7 +129,14 @@ def _contents(file: Any) -> tuple[dict[str, Dataset], bytes | str | None]:
             datasets[name] = Dataset(
                 item.shape or (), item.dtype, _matlab_class(item.attrs), _raw_offset(item)
             )
-    return datasets, file.attrs.get(RECORD_NAME)
+    names = (RECORD_NAME,) if RECORD_NAME in file.attrs else _FASTMRI_ATTRIBUTES
+    attributes = {name: _plain(file.attrs[name]) for name in names if name in file.attrs}
+    return datasets, attributes
+
+
+def _plain(value: Any) -> Any:
+    value = np.asarray(value).tolist()
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _raw_offset(dataset: Any) -> int | None:
@@ -165,9 +178,14 @@ def _first_item(file: Any, name: str) -> bytes:
     return file[name][(0,) * file[name].ndim]
 
 
-def _column(file: Any, name: str, field: str, rows: np.ndarray, file_size: int) -> np.ndarray:
+def _column(file: Any, name: str, field: str, rows: np.ndarray, row_bytes: float) -> np.ndarray:
+    import h5py
+
+    allow(len(rows) * row_bytes)
     table = file[name]
-    allow(len(rows) * (file_size / len(table) + _CHUNK_OVERHEAD))
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
     # Whole rows are read, since HDF5 never frees the fields of variable length that it passes over.
-    return np.concatenate([table[run[0] : run[-1] + 1][field].copy() for run in runs])
+    # They are picked as points, since the time for h5py's own indexing grows with their square.
+    chosen, values = table.id.get_space(), np.zeros(len(rows), table.dtype)
+    chosen.select_elements(rows[:, None])
+    table.id.read(h5py.h5s.create_simple(values.shape), chosen, values)
+    return values[field].copy()

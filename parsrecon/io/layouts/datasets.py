@@ -8,12 +8,11 @@ import numpy as np
 
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
-from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.arrays.axes import arrange, frame_count, magnitudes
-from parsrecon.io.arrays.stored import Arrays, StoredArray
+from parsrecon.io.arrays.axes import arrange, frame_count, reference_images
+from parsrecon.io.arrays.stored import Arrays, StoredArray, only_array
 from parsrecon.io.formats import input_driver
-from parsrecon.io.layouts.bare import with_image_centred
+from parsrecon.io.layouts.bare import shifted_image, with_image_centred
 
 
 def calgary_scan(array: StoredArray) -> Scan:
@@ -42,7 +41,7 @@ def skm_tea_scan(arrays: Arrays) -> Scan:
     return Scan(
         kspace,
         maps=maps.select([index % depth for index in range(len(kspace))]),
-        reference=magnitudes(arrange(arrays["target"], axes)) if "target" in arrays else None,
+        reference=reference_images(arrange(arrays["target"], axes)) if "target" in arrays else None,
         geometry=Geometry(frames=frame_count(arrays["kspace"], axes)),
         layout="SKM-TEA",
         axes=axes,
@@ -54,16 +53,14 @@ def is_cmrxrecon_key(name: str) -> bool:
 
 
 def cmrxrecon_scan(name: str, array: StoredArray) -> Scan:
-    axes: tuple[str, ...] = ("row", "column", "coil", "slice", "time")
-    if "single" in name:
-        axes = ("row", "column", "slice", "time")[: len(array.shape)]
-    if len(array.shape) != len(axes):
-        raise InputError(
-            f"CMRxRecon k-space of shape {array.shape} may lack its coil axis or its time axis; "
-            "add --axes row,column,coil,slice or --axes row,column,slice,time"
-        )
-    geometry = Geometry(frames=frame_count(array, axes))
-    return Scan(arrange(array, axes), geometry=geometry, layout="CMRxRecon", axes=axes)
+    """Axes are missing from the end: MATLAB drops those of size 1, and BlackBlood has no time."""
+    every = ("row", "column", *["coil"] * ("single" not in name), "slice", "time")
+    axes = every[: len(array.shape)]
+    geometry = Geometry(frames=frame_count(array, axes) if len(axes) == len(array.shape) else 1)
+    scan = Scan(arrange(array, axes), geometry=geometry, layout="CMRxRecon", axes=axes)
+    return (
+        scan if axes == every else scan.noting(f"read with axes {','.join(axes)}; --axes overrides")
+    )
 
 
 def nyu_scan(arrays: Arrays, path: Path) -> Scan:
@@ -77,11 +74,19 @@ def nyu_scan(arrays: Arrays, path: Path) -> Scan:
     )
     padding = np.ones((rows, columns), bool)
     padding[:, left : columns - right] = False
-    scan = Scan(kspace, unacquired=padding, crop=(rows // 2, columns), layout="NYU knee", axes=axes)
+    # The authors keep half of an oversampled readout, from one row past its first quarter. Rolling
+    # the image puts that part in the middle, where every crop is taken.
+    kept = rows if rows == columns else 3 * rows // 4 - rows // 4
+    shift = 0 if rows == columns else (rows - kept) // 2 - (rows // 4 + 1)
+    kspace = kspace.map(lambda values: shifted_image(values, (shift, 0)))
+    scan = Scan(kspace, unacquired=padding, crop=(kept, columns), layout="NYU knee", axes=axes)
 
     companion = path.with_name(path.name.replace("rawdata", "espirit"))
     if companion == path or not companion.exists():
         return scan
-    extras = input_driver(companion).read_arrays(companion)
-    maps: Stack = arrange(extras["sensitivities"], axes)
+    try:
+        array = only_array(input_driver(companion).read_arrays(companion), ("sensitivities",))
+    except InputError as error:
+        raise InputError(f"coil maps {companion.name}: {error}") from error
+    maps = arrange(array, axes).map(lambda values: np.roll(values, shift, -2))
     return replace(scan, maps=maps).noting(f"coil maps from {companion.name}")

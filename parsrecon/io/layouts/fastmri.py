@@ -6,34 +6,44 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.geometry import Geometry
+from parsrecon.data.limits import MAX_COILS
 from parsrecon.data.measurement import noise_levels
 from parsrecon.data.scan import Scan, levels_for
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
-from parsrecon.io.arrays.axes import arrange, magnitudes
-from parsrecon.io.arrays.maps import MAP_AXES, arrange_maps
+from parsrecon.io.arrays.axes import Axes, arrange, reference_images
+from parsrecon.io.arrays.maps import MAP_NAMES, stored_maps
 from parsrecon.io.arrays.masks import stored_masks
-from parsrecon.io.arrays.stored import Arrays
+from parsrecon.io.arrays.stored import Arrays, StoredArray, beside
+from parsrecon.io.faults import decoding
+from parsrecon.io.layouts.bare import with_third_axis
+from parsrecon.io.layouts.guesses import are_coils
 from parsrecon.io.layouts.ismrmrd_header import parse_encoding
+from parsrecon.io.layouts.named import axes_by_maps
 from parsrecon.io.provenance import Record, encode_record
 
+# Only these are passed on, since free text could name a patient.
+_PROTOCOLS = ("CORPD_FBK", "CORPDFS_FBK", "AXT1", "AXT1PRE", "AXT1POST", "AXT2", "AXFLAIR")
 _AXES = {3: ("slice", "row", "column"), 4: ("slice", "coil", "row", "column")}
 
 
-def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
+def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record, attributes: Record) -> Scan:
     rank = len(arrays["kspace"].shape)
     if rank not in _AXES:
         raise InputError(f"its k-space has {rank} axes, and fastMRI's has 3 or 4; add --axes")
-    kspace = arrange(arrays["kspace"], _AXES[rank])
+    names = ("reconstruction_esc", "reconstruction_rss")
+    is_bare = not (xml or record or any(name in arrays for name in names))
+    axes, notes = _bare_axes(arrays) if is_bare and rank == 3 else (_AXES[rank], [])
+    kspace = arrange(arrays["kspace"], axes)
     slices, coils, rows, columns = kspace.shape
     # A single-coil fastMRI file's RSS image comes from coils that are not in the file.
-    names = ("reconstruction_esc", "reconstruction_rss")[:: 1 if coils == 1 else -1]
-    stored = next((arrays[name] for name in names if name in arrays), None)
-    reference = magnitudes(arrange(stored, _AXES[3])) if stored else None
+    preferred = names if coils == 1 else names[::-1]
+    stored = next((arrays[name] for name in preferred if name in arrays), None)
+    reference = reference_images(arrange(stored, _AXES[3])) if stored else None
 
     geometry, crop, padding = Geometry(), record.get("crop"), None
     if "geometry" in record:
-        geometry = Geometry.from_json(record["geometry"])
+        geometry = recorded_geometry(record)
         padding = arrays["padding"].load() != 0 if "padding" in arrays else None
     elif xml:
         encoding = parse_encoding(xml)
@@ -47,20 +57,60 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record) -> Scan:
             padding = np.broadcast_to((counters < 0) | (counters > high), (rows, columns))
             # Converters do write wrong limits, and those must not cost any samples.
             padding = padding & ~kspace[slices // 2].any((0, 1))
-    maps = arrays.get("maps") if coils > 1 else None
+    maps = beside(arrays, "kspace", MAP_NAMES) if coils > 1 else None
+    if maps and not record:
+        notes.append(f"coil maps from its array {maps!r}")
+    acquisition, acceleration = map((record or attributes).get, ("acquisition", "acceleration"))
     return Scan(
         kspace=kspace,
         masks=stored_masks(arrays["mask"], kspace) if "mask" in arrays else None,
         reference=reference,
-        maps=arrange_maps(maps, MAP_AXES.get(len(maps.shape), _AXES[4])) if maps else None,
+        maps=stored_maps(arrays[maps], arrays["kspace"], axes, 1) if maps else None,
         noise_levels=levels_for(record.get("noise_levels"), slices),
         unacquired=padding,
         crop=reference.shape[1:] if reference else crop and tuple(crop),
         geometry=geometry,
         layout=f"fastMRI {'single' if coils == 1 else 'multi'}-coil",
-        axes=_AXES[rank],
+        axes=axes,
         simulated=record.get("simulated", False),
+        protocol=str(acquisition) if acquisition in _PROTOCOLS else None,
+        planned_acceleration=acceleration if isinstance(acceleration, int) else None,
+        notes=tuple(notes),
     )
+
+
+@decoding()
+def recorded_geometry(record: Record) -> Geometry:
+    return Geometry.from_json(record.get("geometry", {}))
+
+
+def _bare_axes(arrays: Arrays) -> tuple[Axes, list[str]]:
+    """Of three, with nothing of fastMRI's beside them: its slices, or the coils of one slice."""
+    kspace, maps = arrays["kspace"], beside(arrays, "kspace", MAP_NAMES)
+    if 1 in kspace.shape:
+        return _AXES[3], []
+    if maps and (axes := axes_by_maps(kspace, arrays[maps])):
+        return axes, []
+    axes = with_third_axis(kspace.shape, "coil")
+    is_plausible = kspace.shape[axes.index("coil")] <= MAX_COILS
+    if is_plausible and are_coils(np.nan_to_num(_planes(kspace, axes))):
+        return axes, [f"read with axes {','.join(axes)}, as it shows coils; --axes overrides"]
+    return _AXES[3], [f"read with axes {','.join(_AXES[3])}; --axes overrides"]
+
+
+def _planes(kspace: StoredArray, axes: Axes) -> np.ndarray:
+    """Only the middle of each, since they may be the slices of a large volume."""
+    index = tuple(
+        slice(None) if name == "coil" else slice(max(size // 2 - 16, 0), size // 2 + 16)
+        for name, size in zip(axes, kspace.shape, strict=True)
+    )
+    return np.moveaxis(kspace.read(index), axes.index("coil"), 0)
+
+
+def fastmri_attributes(scan: Scan) -> dict[str, Any]:
+    """What fastMRI's evaluator picks files by. It knows only whole accelerations."""
+    acceleration = round(scan.planned_acceleration or scan.acceleration)
+    return {"acquisition": scan.protocol or "unknown", "acceleration": acceleration}
 
 
 def fastmri_arrays(scan: Scan) -> dict[str, Stack | np.ndarray]:
@@ -98,4 +148,5 @@ def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
         crop=scan.image_shape,
         simulated=scan.simulated,
         noise_levels=noise_levels(scan) if scan.maps else None,
+        **fastmri_attributes(scan),
     )

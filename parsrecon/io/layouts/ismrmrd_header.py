@@ -1,56 +1,74 @@
-"""The encoding block of an ISMRMRD XML header, which fastMRI files carry too."""
+"""The ISMRMRD XML header, which fastMRI files carry too."""
 
-from dataclasses import dataclass
+import math
 from xml.etree import ElementTree
 
 from parsrecon.errors import InputError
 from parsrecon.io.faults import decoding
+from parsrecon.io.readouts.table import Encoding
+
+_USER_COUNTERS = tuple(f"user_{number}" for number in range(8))
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """Triples are (readout, phase, partition)."""
-
-    encoded: tuple[int, ...]
-    encoded_mm: tuple[float, ...]
-    recon: tuple[int, ...]
-    recon_mm: tuple[float, ...]
-    limits: dict[int, tuple[int, int, int]]
-    """For phase-encoding steps 1 and 2, if given: the lowest, central and highest counters."""
-
-    @property
-    def spacing(self) -> tuple[float, float, float]:
-        x, y, z = (
-            mm / n if mm > 0 < n else 1.0 for mm, n in zip(self.recon_mm, self.recon, strict=True)
-        )
-        return x, y, z
+def _text(element: ElementTree.Element, path: str, default: str = "0") -> str:
+    # `{*}` matches local names, since some writers use a prefix and some no namespace.
+    found = element.findtext("/".join("{*}" + part for part in path.split("/")), "")
+    return found.strip().lower() or default
 
 
 @decoding()
 def parse_encoding(xml: bytes, index: int = 0) -> Encoding:
-    # `{*}` matches local names, since some writers use a prefix and some no namespace.
-    block = ElementTree.fromstring(xml).findall("{*}encoding")[index]
-
-    def text(path: str, default: str = "0") -> str:
-        return block.findtext("/".join("{*}" + part for part in path.split("/")), default).strip()
-
-    if (trajectory := text("trajectory", "cartesian").lower()) != "cartesian":
+    """What the encoding asks for and we cannot do is refused."""
+    blocks = ElementTree.fromstring(xml).findall("{*}encoding")
+    if index >= len(blocks):
+        raise InputError(f"its header has no encoding {index}; correct the header")
+    block = blocks[index]
+    if (trajectory := _text(block, "trajectory", "cartesian")) != "cartesian":
         raise InputError(f"its trajectory is {trajectory!r}, and only Cartesian data is supported")
-    limits = {}
-    for step in (1, 2):
+    if int(_text(block, "parallelImaging/multiband/multiband_factor")) > 1:
+        raise InputError(
+            "it is a multiband (simultaneous multi-slice) scan, which is not supported; separate "
+            "its slices first"
+        )
+
+    def limit(counter: str) -> tuple[int, int, int]:
         low, middle, high = (
-            int(text(f"encodingLimits/kspace_encoding_step_{step}/{name}"))
+            int(_text(block, f"encodingLimits/{counter}/{name}"))
             for name in ("minimum", "center", "maximum")
         )
-        if high > 0:
-            limits[step] = (low, middle, high)
+        return low, middle, high
+
+    def sizes(space: str) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        spans = (float(_text(block, f"{space}/fieldOfView_mm/{axis}")) for axis in "xyz")
+        return (
+            tuple(int(_text(block, f"{space}/matrixSize/{axis}")) for axis in "xyz"),
+            tuple(mm if 0 < mm < math.inf else 0.0 for mm in spans),
+        )
+
+    steps = {step: limit(f"kspace_encoding_step_{step}") for step in (1, 2)}
+    mode = _text(block, "parallelImaging/calibrationMode", "")
     return Encoding(
-        tuple(int(text(f"encodedSpace/matrixSize/{axis}")) for axis in "xyz"),
-        tuple(float(text(f"encodedSpace/fieldOfView_mm/{axis}")) for axis in "xyz"),
-        tuple(int(text(f"reconSpace/matrixSize/{axis}")) for axis in "xyz"),
-        tuple(float(text(f"reconSpace/fieldOfView_mm/{axis}")) for axis in "xyz"),
-        limits,
+        *sizes("encodedSpace"),
+        *sizes("reconSpace"),
+        limits={step: counters for step, counters in steps.items() if counters[2] > 0},
+        counts={name: limit(name)[2] - limit(name)[0] + 1 for name in ("slice", "repetition")},
+        is_calibration_embedded=mode == "embedded",
+        interleaves_contrasts=_text(block, "parallelImaging/interleavingDimension") == "contrast",
     )
+
+
+@decoding()
+def frame_counters(xml: bytes) -> list[str]:
+    """The counters that separate images in this file, besides those that always do."""
+    root = ElementTree.fromstring(xml)
+    names = {
+        name
+        for name in _USER_COUNTERS
+        if int(_text(root, f"encoding/encodingLimits/{name}/maximum"))
+        > int(_text(root, f"encoding/encodingLimits/{name}/minimum"))
+    }
+    diffusion = _text(root, "sequenceParameters/diffusionDimension")
+    return sorted(names | {diffusion} & {"average", "segment", *_USER_COUNTERS})
 
 
 def format_header(grid: tuple[int, ...], image: tuple[int, ...], spacing: tuple[float, ...]) -> str:

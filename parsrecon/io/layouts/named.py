@@ -6,51 +6,87 @@ from pathlib import Path
 
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
-from parsrecon.io.arrays.axes import ReadOptions
+from parsrecon.io.arrays.axes import Axes, ReadOptions
+from parsrecon.io.arrays.maps import MAP_NAMES, stored_maps
 from parsrecon.io.arrays.masks import stored_masks
-from parsrecon.io.arrays.stored import Arrays
+from parsrecon.io.arrays.stored import Arrays, StoredArray, beside, leaf
 from parsrecon.io.layouts import datasets
-from parsrecon.io.layouts.bare import bare_scan
+from parsrecon.io.layouts.bare import bare_scan, with_third_axis
 
-MAP_NAMES = ("maps", "sensitivities", "sens", "smaps", "csm")
 _TRAJECTORY_NAMES = ("traj", "trajectory", "ktraj", "coord", "coords")
 
 
 def refuse_trajectories(arrays: Arrays) -> None:
-    if any(name.lower() in _TRAJECTORY_NAMES for name in arrays):
+    if any(leaf(name) in _TRAJECTORY_NAMES for name in arrays):
         raise InputError("it has a non-Cartesian trajectory, and only Cartesian data is supported")
 
 
 def named_scan(arrays: Arrays, path: Path, layout: str, options: ReadOptions) -> Scan:
     refuse_trajectories(arrays)
     name = _main_array(arrays, options.key)
-    array = arrays[name]
-    if array.read((slice(1),) * len(array.shape)).dtype == bool:
+    array, maps, mask = (
+        arrays[name],
+        beside(arrays, name, MAP_NAMES),
+        beside(arrays, name, ("mask",)),
+    )
+    if array.dtype == bool:
         raise NotAScanError("it is a mask, not a scan")
-    if layout == "MATLAB" and not options.axes:
-        if datasets.is_cmrxrecon_key(name):
-            return datasets.cmrxrecon_scan(name, array)
-        if name == "rawdata" and re.fullmatch(r"rawdata\d+", path.stem):
-            return datasets.nyu_scan(arrays, path)
-    if name.startswith("kspace"):
-        options = replace(options, domain=options.domain or "kspace")
-    scan = bare_scan(array, layout, options)
-    if "mask" in arrays and not scan.from_images:
-        return replace(scan, masks=stored_masks(arrays["mask"], scan.kspace))
+    is_matlab = layout == "MATLAB" and not options.axes
+    if is_matlab and name == "rawdata" and re.fullmatch(r"rawdata\d+", path.stem):
+        return datasets.nyu_scan(arrays, path)
+    if is_matlab and datasets.is_cmrxrecon_key(name):
+        scan = datasets.cmrxrecon_scan(name, array)
+    else:
+        if leaf(name).startswith("kspace") or datasets.is_cmrxrecon_key(name):
+            options = replace(options, domain=options.domain or "kspace")
+        has_maps = maps not in (None, name) and array.dtype.kind == "c"
+        axes = axes_by_maps(array, arrays[str(maps)]) if has_maps else None
+        scan = bare_scan(array, layout, options, axes)
+    if scan.from_images:
+        return scan
+    if mask:
+        scan = replace(scan, masks=stored_masks(arrays[mask], scan.kspace, scan.geometry.frames))
+    if maps and scan.coils > 1:
+        stack = stored_maps(arrays[maps], array, scan.axes, scan.geometry.frames)
+        scan = replace(scan, maps=stack).noting(f"coil maps from its array {maps!r}")
     return scan
 
 
+def axes_by_maps(kspace: StoredArray, maps: StoredArray) -> Axes | None:
+    """The axes of k-space, if maps of one slice beside it show which is the coils'."""
+    shape = maps.squeezed().shape
+    if len(shape) != 3:
+        return None
+    names = list(with_third_axis(shape, "coil"))
+    long = kspace.squeezed().shape
+    if long[1:] == shape:
+        names.insert(0, "slice")
+    elif long[:-1] == shape:
+        names.append("slice")
+    elif long != shape:
+        return None
+    return tuple(names.pop(0) if size > 1 else "time" for size in kspace.shape)
+
+
 def _main_array(arrays: Arrays, key: str | None) -> str:
-    planar = [name for name, array in arrays.items() if sum(size > 1 for size in array.shape) > 1]
+    planar = [name for name, array in arrays.items() if len(array.squeezed().shape) > 1]
     if key is not None:
-        if key.strip("/") not in arrays:
-            raise InputError(f"it has no array {key!r}; --key takes one of {', '.join(planar)}")
-        return key.strip("/")
-    if "kspace" in planar:
-        return "kspace"
+        # MATLAB writes a struct's field after a dot.
+        for name in (key.strip("/"), key.replace(".", "/")):
+            if name in arrays:
+                return name
+        raise InputError(f"it has no array {key!r}; --key takes one of {', '.join(planar)}")
     if set(planar) == {"sensitivities", "reference"}:
         raise NotAScanError("it holds coil maps, not a scan")
-    names = [name for name in planar if not name.startswith("mask") and name not in MAP_NAMES]
+    names = (
+        [name for name in planar if name == "kspace"]
+        or [name for name in planar if leaf(name) == "kspace"]
+        or [
+            name
+            for name in planar
+            if not (leaf(name).startswith("mask") or leaf(name) in MAP_NAMES)
+        ]
+    )
     if not names:
         raise NotAScanError("it holds no image and no k-space")
     if len(names) > 1:

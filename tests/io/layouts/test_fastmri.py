@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 
@@ -64,3 +65,45 @@ def test_single_coil_is_scored_against_its_own_image():
         reconstruction_esc=heads(),
     )
     np.testing.assert_array_equal(np.asarray(read_scan("k.h5").reference), heads())
+
+
+def test_the_evaluator_finds_our_files_by_acceleration_and_acquisition(run):
+    write_hdf5("full.h5", {"acquisition": "AXT2"}, kspace=to_kspace(heads(1, (32, 368))))
+    (row,) = run("undersample full.h5 --kind equispaced --acceleration 4 -o k.h5 --json").rows
+    assert row["acceleration"] < 3.5
+    parsrecon.write_scan("again.h5", read_scan("k.h5"))
+    write_hdf5("named.h5", {"acquisition": "Jane"}, kspace=to_kspace(heads(1)))
+    run("undersample named.h5 -o other.h5")
+    for name, acquisition in (("k.h5", "AXT2"), ("again.h5", "AXT2"), ("other.h5", "unknown")):
+        with h5py.File(name) as file:
+            assert (file.attrs["acquisition"], file.attrs["acceleration"]) == (acquisition, 4)
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("coils", [2, 8])
+def test_evident_coils_are_not_taken_for_slices(coils, is_last):
+    kspace = to_kspace(coil_images(1, coils)[0])
+    scan = read_scan(write_hdf5("k.h5", kspace=np.moveaxis(kspace, 0, -1) if is_last else kspace))
+    assert (scan.coils, "--axes overrides" in scan.notes[0]) == (coils, True)
+    assert_picture("k.h5", heads(1))
+    if not is_last:
+        assert len(read_scan("k.h5", axes=("slice", "row", "column"))) == coils
+
+
+def test_slices_are_not_taken_for_coils():
+    rows, columns = np.mgrid[:48, :40]
+    blobs = [np.exp(-((rows - 20 - 3 * at) ** 2 + (columns - 20) ** 2) / 60) for at in range(4)]
+    for images in (heads(2), heads(8), heads(1) * [[[1]], [[2]], [[3j]]], np.array(blobs)):
+        scan = read_scan(write_hdf5("k.h5", kspace=to_kspace(images)))
+        assert (scan.coils, "slice,row,column; --axes" in scan.notes[0]) == (1, True)
+    coils = to_kspace(coil_images(1)[0])
+    xml = header((48, 40), (48, 40))
+    assert read_scan(write_hdf5("k.h5", kspace=coils, ismrmrd_header=xml)).coils == 1
+
+
+def test_real_coils_and_slices_are_told_apart(shared):
+    for path in [*shared.glob("real/*/*.h5"), *shared.glob("real/one_coil/*/lowfield*_0.h5")]:
+        with h5py.File(path) as file:
+            kspace = file["kspace"][0] if file["kspace"].ndim == 4 else file["kspace"][()]
+        scan = read_scan(write_hdf5("k.h5", kspace=kspace))
+        assert (scan.coils == 1) == ("one_coil" in path.parts), path
