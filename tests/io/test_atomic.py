@@ -7,6 +7,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -85,6 +86,13 @@ def test_a_record_holds_what_is_known_only_at_the_end(run, ending):
     parsrecon.write_images(path, images, late_fields=lambda: {"loaded": list(loaded)})
     assert read_record(path)["loaded"] == [0, 1, 2]
     assert parsrecon.read_scan(path).reference[0].any()
+
+
+def test_an_hdf5_file_holds_no_time(run):
+    parsrecon.write_images("x.h5", np.ones((2, 4, 4)))
+    with h5py.File("x.h5") as file:
+        assert [h5py.h5g.get_objinfo(item.id).mtime for item in (file, *file.values())] == [0, 0]
+        assert h5py.h5o.get_info(file.id).ctime == 0
 
 
 def test_numpy_reads_an_image_and_then_its_record(run):

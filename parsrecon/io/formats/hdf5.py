@@ -127,16 +127,28 @@ def create_hdf5(path: Path, record: LateRecord) -> Iterator[Any]:
     """With `store`, every byte is under a checksum, so damage cannot pass for data."""
     import h5py
 
-    # Through a Python file, a full disk is an ordinary error and no lock is asked for. A cached
-    # chunk would be written as its dataset closes, where an error crashes HDF5.
     with (
         replacing(path) as partial,
         partial.open("w+b") as stream,
-        h5py.File(stream, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file,
+        h5py.File(_new_file(stream)) as file,
     ):
         yield file
         # Text of variable length would go to a heap that has no checksum.
         file.attrs[RECORD_NAME] = np.bytes_(record())
+
+
+def _new_file(stream: Any) -> Any:
+    from h5py import h5f, h5fd, h5p
+
+    access, creation = h5p.create(h5p.FILE_ACCESS), h5p.create(h5p.FILE_CREATE)
+    # Through a Python file, a full disk is an ordinary error and no lock is asked for.
+    access.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)
+    # A cached chunk would be written as its dataset closes, where an error crashes HDF5.
+    access.set_cache(0, 0, 0, 0)
+    # With no time in it, equal runs give equal files, whose fingerprints are equal too.
+    creation.set_obj_track_times(False)
+    return h5f.create(repr(stream).encode(), h5f.ACC_TRUNC, fcpl=creation, fapl=access)
 
 
 def store(file: Any, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:
