@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+MINIMUMS := .venv/minimums
 
-.PHONY: demo test test-slow lint generated
+.PHONY: demo test test-slow test-minimums lint generated
 
 demo: $(READY)
 	$(BIN)/parsrecon demo
@@ -12,6 +13,13 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# The quick tests, with each dependency at the lowest version that pyproject.toml allows.
+test-minimums: $(READY)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(MINIMUMS)
+	$(BIN)/uv pip install --quiet --python $(MINIMUMS) --resolution lowest-direct --editable '.[dev]'
+	$(MINIMUMS)/bin/pytest
 
 lint: $(READY)
 	$(BIN)/ruff check .
