@@ -4,6 +4,8 @@ import functools
 import logging
 import math
 import os
+import shutil
+import subprocess
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -42,8 +44,45 @@ def device_kind(device: str) -> str:
         raise SettingError("this job needs gradients, which NumPy lacks; use --device cpu")
     has_gpu = bool(tensorflow().config.list_physical_devices("GPU"))
     if device == "gpu" and not has_gpu:
-        raise SettingError("TensorFlow sees no GPU; install parsrecon[gpu] or drop --device gpu")
+        cause = _why_no_gpu() or "install parsrecon[gpu]"
+        raise SettingError(f"TensorFlow sees no GPU; {cause}, or drop --device gpu")
     return "GPU" if has_gpu and device != "cpu" else "CPU"
+
+
+def describe_device(device: str) -> str:
+    """Where TensorFlow's work runs, and why a GPU that is there is not used."""
+    config = tensorflow().config
+    if device_kind(device) == "GPU":
+        details = map(config.experimental.get_device_details, config.list_physical_devices("GPU"))
+        names = dict.fromkeys(each.get("device_name", "unnamed") for each in details)
+        return f"running on the GPU ({', '.join(names)})"
+    cause = device != "cpu" and _why_no_gpu()
+    return f"running on the CPU: {cause}" if cause else "running on the CPU"
+
+
+def _why_no_gpu() -> str | None:
+    """For when TensorFlow sees none. None if NVIDIA's driver knows of none either."""
+    if not (program := shutil.which("nvidia-smi")):
+        return None
+    try:
+        listing = subprocess.run(
+            [program, "-L"], capture_output=True, text=True, errors="replace", timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return "nvidia-smi does not answer; check NVIDIA's driver"
+    said = " ".join((listing.stdout + listing.stderr).split())
+    if said.startswith("No devices"):
+        return None
+    if listing.returncode:
+        return f"nvidia-smi fails ({said[:120]}); check NVIDIA's driver"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
+        return "CUDA_VISIBLE_DEVICES hides the GPU; unset it"
+    if not tensorflow().test.is_built_with_cuda():
+        return "there is a GPU, but this TensorFlow was built without CUDA; install parsrecon[gpu]"
+    return (
+        "there is a GPU, but TensorFlow could not load CUDA's libraries or open it "
+        "(TF_CPP_MIN_LOG_LEVEL=0 shows why); install parsrecon[gpu]"
+    )
 
 
 def on_device(device: str) -> Any:

@@ -174,6 +174,7 @@ def attack(
     def search(source: "Source") -> tuple["Scan", FindingsByMethod]:
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
+        printer.note_device(device)
         with printer.progress(source.path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
         return scan, [findings, *([other.replay(scan, f) for f in findings] for other in others)]

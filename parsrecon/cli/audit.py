@@ -97,6 +97,7 @@ def audit(
         total = sum(
             len(slice_numbers(scan, slices)) * each.steps + LATER_TESTS for each in attackers
         )
+        printer.note_device(device)
         with printer.progress(source.path.name, total) as advance:
             results = [run_audit(each, scan, original, slices, advance) for each in attackers]
         rows = [{"input": str(source.path), **_row(result)} for result in results]

@@ -174,6 +174,7 @@ def _measure(
     try:
         scan = undersampler.apply_if_full(reader.open(source, printer), path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
+        printer.note_device(device)
         with printer.progress(path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
             worst = max(findings, key=lambda found: found.gain)

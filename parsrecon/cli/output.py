@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
@@ -59,10 +59,19 @@ def _strict(value: Any) -> Any:
 class Printer:
     as_json: bool = False
     quiet: bool = False
+    _noted_devices: set[str] = field(default_factory=set)
 
     def note(self, message: str) -> None:
         if not self.quiet:
             _echo(printable(message), err=True)
+
+    def note_device(self, device: str) -> None:
+        """Once in a run. It starts TensorFlow, so call it only when work is about to."""
+        from parsrecon.backend.runtime import describe_device
+
+        if device not in self._noted_devices:
+            self._noted_devices.add(device)
+            self.note(describe_device(device))
 
     def note_skipped(self, output: object) -> None:
         self.note(f"{output}: skipped, since an earlier run made it")

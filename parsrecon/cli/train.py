@@ -12,6 +12,7 @@ from parsrecon.cli.networks import NetworkChoice, network_options
 from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
+from parsrecon.cli.targets import reading_settings
 from parsrecon.errors import SettingError
 from parsrecon.reports.text import method_bound_text, number
 
@@ -158,10 +159,10 @@ def train(
     from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
     from parsrecon.training.checkpoint import checkpoint_path, history_path
+    from parsrecon.training.cluster import worker_place
     from parsrecon.training.dataset import training_sets
     from parsrecon.training.defences import Defences
     from parsrecon.training.loop import fit
-    from parsrecon.training.replicas import worker_place
     from parsrecon.training.sampling import Sampling
     from parsrecon.training.settings import TrainSettings
 
@@ -186,10 +187,13 @@ def train(
         sources,
         held_out,
         lambda source: reader.open(source, silent),
+        Printer(quiet=not is_chief).note,
+        reading_settings(reader),
     )
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
     printer.note(notice)
+    printer.note_device(settings.device)
     if architecture.is_adversarial and not settings.vgg:
         printer.note("the perceptual loss is off, since --vgg gave no weights for it")
 
@@ -210,7 +214,8 @@ def train(
         try:
             result = fit(start, training, validation, path, settings, resume, show)
         except KeyboardInterrupt:
-            printer.note(f"stopped; add --resume to go on from {checkpoint_path(path)}")
+            if checkpoint_path(path).exists():
+                printer.note(f"stopped; add --resume to go on from {checkpoint_path(path)}")
             raise SystemExit(130) from None
 
     if not is_chief:

@@ -1,8 +1,12 @@
 """Fully sampled images to train on, read as they are needed, and their split for validation."""
 
 import functools
+import hashlib
+import json
+import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +17,16 @@ from parsrecon.calibration.compression import compression_matrix
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.discovery import Source
+from parsrecon.io.fingerprint import fingerprint
 from parsrecon.io.reader import read_scan
 from parsrecon.operators.fourier import crop, ifft2c
 from parsrecon.simulation.synthetic import phantom
+from parsrecon.training.damage import with_bad_slices_blank
 
 _OPEN_SCANS = 8
 _CACHED_BYTES = 2 << 30
+_FINGERPRINTED_BYTES = 4 << 30
+"""Of a larger data set, parts of each file are enough to tell it from another."""
 _VALIDATION_SHARE = 0.1
 _SUBJECT_TAG = re.compile(r"(?<![a-z])(?:sub|subj|subject|p|pt|pat|patient|case|id)[-_]?\d+")
 
@@ -33,6 +41,13 @@ class TrainingSlice:
     subject: str
     load_coils: Callable[[], np.ndarray] | None = None
     """(coil, row, column) images, for a scan with several coils."""
+    content: str = ""
+    """Tells it from a slice of other data, without a path."""
+
+
+def data_fingerprint(*parts: Sequence[TrainingSlice]) -> str:
+    contents = [[item.content for item in part] for part in parts]
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
 
 
 def subject_of(name: Path) -> str:
@@ -49,57 +64,104 @@ def training_sets(
     sources: Sequence[Source] | None,
     held_out: Sequence[Source] | None = None,
     open_scan: Opener = lambda source: read_scan(source.files),
+    warn: Callable[[str], None] = warnings.warn,
+    reading: dict[str, Any] | None = None,
 ) -> tuple[list[TrainingSlice], list[TrainingSlice], str]:
-    """Slices to train and to validate on, and a sentence on the latter. No sources: phantoms."""
+    """Slices to train and to validate on, and a sentence on the latter. No sources: phantoms.
+
+    `warn` names what is passed over. `reading` has the settings that `open_scan` adds.
+    """
+
+    def load(chosen: Sequence[Source]) -> list[TrainingSlice]:
+        return _Loader(open_scan, warn).slices(chosen, json.dumps(reading or {}, sort_keys=True))
+
     if held_out is None:
-        return split(phantom_slices() if sources is None else load_slices(sources, open_scan))
-    validation, taken = load_slices(held_out, open_scan), {s.path.resolve() for s in held_out}
+        return split(phantom_slices() if sources is None else load(sources))
+    validation, taken = load(held_out), {s.path.resolve() for s in held_out}
     kept = [source for source in sources or () if source.path.resolve() not in taken]
-    training = phantom_slices() if sources is None else load_slices(kept, open_scan)
+    training = phantom_slices() if sources is None else load(kept)
     return training, validation, f"validating on the {len(validation)} slices given"
 
 
-def load_slices(sources: Iterable[Source], open_scan: Opener) -> list[TrainingSlice]:
-    """Every slice of every source. Up to 2 GiB of them stay in memory once read."""
-    opened = functools.lru_cache(_OPEN_SCANS)(open_scan)
-    cache: dict[tuple[Source, int, Any], np.ndarray] = {}
-    cached_bytes = 0
+class _Loader:
+    """Up to 2 GiB of slices stay in memory once read."""
 
-    def load(source: Source, index: int, read: Callable[[Scan, int], np.ndarray]) -> np.ndarray:
-        nonlocal cached_bytes
-        if (source, index, read) in cache:
-            return cache[source, index, read]
-        try:
-            image = read(opened(source), index)
-        except InputError as error:
-            raise InputError(f"{source.path}: {error}") from error
-        if cached_bytes < _CACHED_BYTES:
-            cache[source, index, read] = image
-            cached_bytes += image.nbytes
-        return image
+    def __init__(self, open_scan: Opener, warn: Callable[[str], None]) -> None:
+        self._open_scan, self._warn = open_scan, warn
+        self._opened = functools.lru_cache(_OPEN_SCANS)(self._open)
+        self._cache: dict[tuple[Source, int, Any], np.ndarray] = {}
+        self._cached_bytes, self._bad = 0, set[tuple[Source, int]]()
 
-    slices = []
-    for source in sources:
-        try:
-            scan = opened(source)
-            if scan.is_undersampled:
-                raise InputError(
-                    f"it is undersampled {scan.acceleration:.2f}×; train on fully sampled scans"
+    def slices(self, sources: Sequence[Source], reading: str) -> list[TrainingSlice]:
+        """Every usable slice of every usable source."""
+        usable: dict[Source, tuple[list[int], bool]] = {}
+        faults = []
+        for source in sources:
+            try:
+                usable[source] = self._survey(source)
+            except InputError as error:
+                if not (source.was_found or os.path.exists(source.path)):
+                    raise InputError(f"{source.path}: {error}") from error
+                if not (source.was_found and isinstance(error, NotAScanError)):
+                    faults.append((source.path, error))
+        if not any(indices for indices, _ in usable.values()):
+            first = [f"{path}: {error}" for path, error in faults[:1]]
+            raise InputError("; ".join([*first, "there is no scan to train or validate on"]))
+        for path, fault in faults:
+            self._warn(f"{path}: passed over: {fault}")
+
+        slices = []
+        for source, (indices, has_coils) in usable.items():
+            content = fingerprint(*source.files, most_bytes=_FINGERPRINTED_BYTES / len(usable))
+            for index in indices:
+                load = functools.partial(self._load, source, index)
+                slices.append(
+                    TrainingSlice(
+                        functools.partial(load, _target),
+                        str(source.path),
+                        subject_of(source.name),
+                        functools.partial(load, _coil_images) if has_coils else None,
+                        f"{content} {index} {reading}",
+                    )
                 )
-        except InputError as error:
-            if source.was_found and isinstance(error, NotAScanError):
-                continue
-            raise InputError(f"{source.path}: {error}") from error
+        return slices
+
+    def _survey(self, source: Source) -> tuple[list[int], bool]:
+        """The slices that are not known to be bad, and whether there are several coils."""
+        scan = self._opened(source)
+        if scan.is_undersampled:
+            raise InputError(
+                f"it is undersampled {scan.acceleration:.2f}×; train on fully sampled scans"
+            )
         for index in range(len(scan)):
-            loader = functools.partial(load, source, index, _target)
-            coils = functools.partial(load, source, index, _coil_images) if scan.coils > 1 else None
-            slices.append(TrainingSlice(loader, str(source.path), subject_of(source.name), coils))
             # Image files are open and unpacked now, and would be slow to come back to.
-            if scan.from_images and cached_bytes < _CACHED_BYTES:
-                loader()
-    if not slices:
-        raise InputError("no scans were found to train or validate on")
-    return slices
+            if scan.from_images and self._cached_bytes < _CACHED_BYTES:
+                self._load(source, index, _target)
+        return [at for at in range(len(scan)) if (source, at) not in self._bad], scan.coils > 1
+
+    def _open(self, source: Source) -> Scan:
+        on_bad_slice = functools.partial(self._pass_over, source)
+        return with_bad_slices_blank(self._open_scan(source), source.path, on_bad_slice)
+
+    def _pass_over(self, source: Source, index: int, error: InputError) -> None:
+        if (source, index) not in self._bad:
+            self._bad.add((source, index))
+            cause = str(error).partition(";")[0]
+            self._warn(f"{source.path}: passed over slice {index}: {cause}")
+
+    def _load(
+        self, source: Source, index: int, read: Callable[[Scan, int], np.ndarray]
+    ) -> np.ndarray:
+        if (source, index, read) in self._cache:
+            return self._cache[source, index, read]
+        try:
+            image = read(self._opened(source), index)
+        except InputError as error:
+            raise InputError(f"{source.path}: {error}") from error
+        if self._cached_bytes < _CACHED_BYTES:
+            self._cache[source, index, read] = image
+            self._cached_bytes += image.nbytes
+        return image
 
 
 def _target(scan: Scan, index: int) -> np.ndarray:
@@ -121,7 +183,10 @@ def phantom_slices(count: int = 200, seed: int = 0) -> list[TrainingSlice]:
     def load(index: int) -> np.ndarray:
         return phantom((192, 192), np.random.default_rng([seed, index]))
 
-    return [TrainingSlice(functools.partial(load, at), str(at), str(at)) for at in range(count)]
+    return [
+        TrainingSlice(functools.partial(load, at), str(at), str(at), None, f"phantom {seed} {at}")
+        for at in range(count)
+    ]
 
 
 def split(slices: Sequence[TrainingSlice]) -> tuple[list[TrainingSlice], list[TrainingSlice], str]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.backend.runtime import on_device
+from parsrecon.backend.signals import uninterrupted
 from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.methods.model_file import load_model, save_model
 from parsrecon.networks.architecture import Architecture, Model
@@ -23,7 +24,7 @@ from parsrecon.training.checkpoint import (
     checkpoint_path,
     history_path,
 )
-from parsrecon.training.dataset import TrainingSlice
+from parsrecon.training.dataset import TrainingSlice, data_fingerprint
 from parsrecon.training.examples import SQUARE, Examples, TrainingBatch
 from parsrecon.training.replicas import Replicas, WorkerLostError
 from parsrecon.training.settings import TrainSettings
@@ -115,6 +116,8 @@ class _Run:
 
         recipe = {"architecture": describe_architecture(self.architecture), **asdict(settings)}
         recipe |= {"training_set": len(training), "validation_set": len(validation)}
+        recipe["data_set"] = data_fingerprint(training, validation)
+        recipe["starting_point"] = "model" if self.is_fine_tuning else "random"
         # A model records no paths.
         recipe["vgg"] = bool(settings.vgg)
         for changeable in ("steps", "epochs", "minutes", "device"):
@@ -124,6 +127,9 @@ class _Run:
             saved.check_recipe(self.recipe)
             start = Model(self.architecture, saved.weights)
         self.progress = saved.progress if saved else Progress()
+        if not output.exists():
+            # The best model so far was removed, so the next one has no score to beat.
+            self.progress.history.clear()
         with on_device(settings.device):
             self.trainer = Trainer(start, settings, self.replicas)
         if saved:
@@ -149,9 +155,6 @@ class _Run:
         if self.replicas.from_chief(progress.steps) != progress.steps:
             raise SettingError("this worker's checkpoint is not the chief's; use a shared folder")
         started = time.monotonic() - progress.seconds
-        if self.is_fine_tuning and not progress.history:
-            # The starting model is the one to beat.
-            self._validate()
         self._save_checkpoint()
         try:
             self._loop(started, on_step)
@@ -159,10 +162,14 @@ class _Run:
             self._save_checkpoint()
             raise
         if self.replicas.is_chief:
+            progress.write_history(history_path(self.output))
             checkpoint_path(self.output).unlink(missing_ok=True)
 
     def _loop(self, started: float, on_step: Callable[[Progress], None]) -> None:
         progress, saved_at = self.progress, self.progress.seconds
+        # A model to fine-tune is the one to beat. A stop may have come just before a validation.
+        if (self.is_fine_tuning and not progress.history) or self._is_validation_due():
+            self._validate()
         while self._fraction() < 1 and not self._has_stalled():
             self._step()
             progress.seconds = self.replicas.from_chief(time.monotonic() - started)
@@ -192,12 +199,14 @@ class _Run:
         ]
         schedule = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
         options = self._dial(batches[0], np.random.default_rng([*seed, 2]))
-        loss = self.trainer.step(batches, self.learning_rate * schedule, options)
-        if not math.isfinite(loss):
-            raise self._diverged()
-        progress.steps += 1
-        memory = max(0.01, 1 / progress.steps)
-        progress.loss = (1 - memory) * (progress.loss or 0) + memory * loss
+        # A checkpoint must not have an update that its count of steps lacks.
+        with uninterrupted():
+            loss = self.trainer.step(batches, self.learning_rate * schedule, options)
+            if not math.isfinite(loss):
+                raise self._diverged()
+            progress.steps += 1
+            memory = max(0.01, 1 / progress.steps)
+            progress.loss = (1 - memory) * (progress.loss or 0) + memory * loss
 
     def _dial(self, batch: TrainingBatch, rng: np.random.Generator) -> dict[str, Any]:
         """The limit on the gain for one step: mostly near the one that such a scan would get."""

@@ -1,45 +1,22 @@
 """The devices and machines that train together, through `tf.distribute`.
 
 Each keeps its own copy of the weights and takes the same averaged step, so nothing is mirrored.
+A worker computes alone, and then all exchange one vector. So one that is short of memory can take
+its batch in pieces, and still keep in step.
 """
 
-import json
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from parsrecon.backend.runtime import device_kind, tensorflow
-from parsrecon.errors import ParsreconError, SettingError
+from parsrecon.errors import ParsreconError
+from parsrecon.training.cluster import is_slurm_step, slurm_addresses, worker_place
 
 
 class WorkerLostError(ParsreconError):
     """Another worker went away."""
-
-
-def _is_slurm_step() -> bool:
-    return "TF_CONFIG" not in os.environ and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
-
-
-def worker_place() -> tuple[int, int]:
-    """This process's number, which is 0 for the chief, and how many there are."""
-    if _is_slurm_step():
-        return int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_STEP_NUM_TASKS"])
-    if "TF_CONFIG" not in os.environ:
-        return 0, 1
-    try:
-        config = json.loads(os.environ["TF_CONFIG"])
-        members = [
-            (job, index)
-            for job in ("chief", "worker")
-            for index in range(len(config["cluster"].get(job, ())))
-        ]
-        return members.index((config["task"]["type"], int(config["task"]["index"]))), len(members)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise SettingError(
-            "TF_CONFIG needs a cluster of workers, and a task with one's type and index"
-        ) from error
 
 
 class Replicas:
@@ -47,33 +24,52 @@ class Replicas:
 
     def __init__(self, device: str) -> None:
         tf, kind = tensorflow(), device_kind(device)
-        rank, workers = worker_place()
+        rank, self._workers = worker_place()
         self.is_chief, self.has_gpus = rank == 0, kind == "GPU"
-        if workers > 1:
+        if self._workers > 1:
             if not self.has_gpus:
                 tf.config.set_visible_devices([], "GPU")
-            resolver = _slurm_resolver(workers) if _is_slurm_step() else None
+            resolver = _slurm_resolver(rank) if is_slurm_step() else None
             self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
         elif len(devices := tf.config.list_logical_devices(kind)) > 1:
             self._strategy = tf.distribute.MirroredStrategy(devices)
         else:
             self._strategy = None
         self.size = self._strategy.num_replicas_in_sync if self._strategy else 1
-        local = self.size // workers
+        local = self.size // self._workers
         self.places = range(rank * local, (rank + 1) * local)
         """Which of the `size` devices are this process's."""
         self._spread = tf.function(self._spread_out, autograph=False)
+        self._exchange = tf.function(self._all_reduce, autograph=False)
 
-    def mean(self, function: Callable[..., Any], shared: Any, parts: Sequence[Any]) -> Any:
-        """Of `function(shared, part)` over all devices. `parts` has one for each of `places`."""
-        if not self._strategy:
+    def local_mean(self, function: Callable[..., Any], shared: Any, parts: Sequence[Any]) -> Any:
+        """Of `function(shared, part)` over this process's devices, with a part for each."""
+        if len(parts) == 1:
             return function(shared, parts[0])
+        return self._spread(function, shared, parts)
+
+    def pooled(self, results: list[Any]) -> list[Any]:
+        """Nests of arrays whose mean is that of all workers' means, however many each one has."""
+        if self._workers == 1:
+            return results
+        nest = tensorflow().nest
+        leaves = [np.mean(parts, 0) for parts in zip(*map(nest.flatten, results), strict=True)]
+        vector = self._mean(np.concatenate([leaf.ravel() for leaf in leaves]))
+        pieces = np.split(vector, np.cumsum([leaf.size for leaf in leaves])[:-1])
+        shaped = [piece.reshape(leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
+        return [nest.pack_sequence_as(results[0], shaped)]
+
+    def from_chief(self, value: float) -> float:
+        """The chief's `value`, on every worker, so that all decide alike."""
+        if self._workers == 1:
+            return float(value)
+        return self._mean(np.array([value * self._workers if self.is_chief else 0], float)).item()
+
+    def _mean(self, vector: np.ndarray) -> np.ndarray:
         errors = tensorflow().errors
         try:
             # Reading a value waits for the others, and so for word that one is lost.
-            return tensorflow().nest.map_structure(
-                np.asarray, self._spread(function, shared, parts)
-            )
+            return np.asarray(self._exchange(vector))
         except (
             errors.UnavailableError,
             errors.AbortedError,
@@ -84,49 +80,29 @@ class Replicas:
                 "a worker was lost; start them all again with --resume"
             ) from error
 
-    def from_chief(self, value: float) -> float:
-        """The chief's `value`, on every worker, so that all decide alike."""
-        own = np.float64(value * self.is_chief * self.size / len(self.places))
-        return float(self.mean(_second, (), [np.asarray(own)] * len(self.places)))
+    def _all_reduce(self, vector: Any) -> Any:
+        copies = self._strategy.run(tensorflow().identity, (vector,))
+        return self._strategy.reduce("MEAN", copies, None)
 
     def _spread_out(self, function: Callable[..., Any], shared: Any, parts: Sequence[Any]) -> Any:
         tf, strategy = tensorflow(), self._strategy
-
         dealt = strategy.experimental_distribute_values_from_function(
             lambda context: parts[context.replica_id_in_sync_group % len(parts)]
         )
-
-        def run(part: Any) -> Any:
-            # As one vector, it takes one exchange.
-            result = function(shared, part)
-            return result, tf.concat(
-                [tf.reshape(leaf, [-1]) for leaf in tf.nest.flatten(result)], 0
-            )
-
-        results, vectors = strategy.run(run, (dealt,))
-        like = strategy.experimental_local_results(results)[0]
-        shapes = [leaf.shape for leaf in tf.nest.flatten(like)]
-        pieces = tf.split(
-            strategy.reduce("MEAN", vectors, None), [shape.num_elements() for shape in shapes]
+        results = strategy.run(lambda part: function(shared, part), (dealt,))
+        return tf.nest.map_structure(
+            lambda *leaves: tf.add_n(leaves) / len(leaves),
+            *strategy.experimental_local_results(results),
         )
-        return tf.nest.pack_sequence_as(like, list(map(tf.reshape, pieces, shapes)))
 
 
-def _second(_: Any, value: Any) -> Any:
-    return value
-
-
-def _slurm_resolver(workers: int) -> Any:
-    resolvers = tensorflow().distribute.cluster_resolver
-    # It is asked only for addresses: Slurm has shown each task its own GPUs already. The job's
-    # number keeps jobs that share a node off each other's ports.
-    slurm = resolvers.SlurmClusterResolver(
-        port_base=20000 + 16 * (int(os.environ.get("SLURM_JOB_ID", 0)) % 700),
-        gpus_per_node=workers,
-        gpus_per_task=1,
-        auto_set_gpu=False,
-    )
-    gpus = {"GPU": len(tensorflow().config.get_visible_devices("GPU"))}
-    return resolvers.SimpleClusterResolver(
-        slurm.cluster_spec(), "", *slurm.get_task_info(), num_accelerators=gpus, rpc_layer="grpc"
+def _slurm_resolver(rank: int) -> Any:
+    tf = tensorflow()
+    # Slurm has shown each task its own GPUs already.
+    return tf.distribute.cluster_resolver.SimpleClusterResolver(
+        tf.train.ClusterSpec({"worker": slurm_addresses()}),
+        task_type="worker",
+        task_id=rank,
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        rpc_layer="grpc",
     )

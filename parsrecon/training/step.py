@@ -68,12 +68,12 @@ class Trainer:
         """
 
         def gradient_of(part: slice) -> BatchGradient:
-            result = self._replicas.mean(
+            result = self._replicas.local_mean(
                 self._gradient, (self._values, options), rows_of(batches, part)
             )
             return result._replace(loss=np.asarray(result.loss))
 
-        results = self._in_pieces(gradient_of, len(batches[0].kspace))
+        results = self._replicas.pooled(self._in_pieces(gradient_of, len(batches[0].kspace)))
         loss, self._values = self._update(results, np.asarray(learning_rate, np.float32))
         return float(loss)
 

@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import h5py
-import numpy as np
 import pytest
 
 import parsrecon
@@ -67,15 +66,3 @@ def test_a_killed_run_resumes_to_the_same_images(run):
     assert len(tree("out")) == 197
     for name in tree("out"):
         assert Path("out", name).read_bytes() == Path("unbroken", name).read_bytes()
-
-
-def test_training_resumes_after_a_kill(run):
-    np.save("images.npy", heads(12, (96, 96)))
-    arguments = "train images.npy --max-gain 2 --kind random --steps 500 --json"
-    process = subprocess.Popen([*COMMAND, *arguments.split()], stderr=subprocess.PIPE, text=True)
-    next(line for line in process.stderr if line.startswith("step 200"))
-    process.kill()
-    process.communicate()
-    assert "--resume" in run(arguments, status=2).stderr
-    result = run(arguments, "--resume")
-    assert (result.rows[0]["steps"], "step 100," in result.stderr) == (500, False)

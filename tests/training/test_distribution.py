@@ -13,8 +13,10 @@ import pytest
 
 import parsrecon
 from parsrecon.backend.threads import in_parallel, usable_cores, using_cores
+from parsrecon.errors import SettingError
 from parsrecon.methods.runner import Runner
 from parsrecon.training import checkpoint
+from parsrecon.training.cluster import slurm_addresses, worker_place
 from tests.samples import heads
 
 TRAIN = (
@@ -26,6 +28,25 @@ from parsrecon.backend.runtime import tensorflow
 config = tensorflow().config
 two = [config.LogicalDeviceConfiguration()] * 2
 config.set_logical_device_configuration(config.list_physical_devices("CPU")[0], two)
+"""
+# A stand-in: any step on more than one patch fails inside TensorFlow, as an allocation would.
+LITTLE_MEMORY = """
+import sys
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.training import step
+tf, build = tensorflow(), step.Trainer.__init__
+def exhaust():
+    print("out of memory", file=sys.stderr)
+    raise MemoryError
+def build_with_little_memory(self, *arguments):
+    build(self, *arguments)
+    gradient = self._gradient
+    def limited(shared, batch):
+        if batch.kspace.shape[0] > 1:
+            tf.py_function(exhaust, [], [])
+        return gradient(shared, batch)
+    self._gradient = tf.function(limited, autograph=False)
+step.Trainer.__init__ = build_with_little_memory
 """
 
 
@@ -48,11 +69,14 @@ def start(run):
         process.communicate()
 
 
-def two_workers(start, options):
+def two_workers(start, options, preludes=("", "")):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (a, b)]}
     configs = [{"cluster": cluster, "task": {"type": "worker", "index": at}} for at in (0, 1)]
-    return [start(options, TF_CONFIG=json.dumps(config)) for config in configs]
+    return [
+        start(options, prelude, TF_CONFIG=json.dumps(config))
+        for prelude, config in zip(preludes, configs, strict=True)
+    ]
 
 
 def finish(process, status=0):
@@ -61,8 +85,8 @@ def finish(process, status=0):
     return output, errors
 
 
-def assert_same_training(name, run, steps):
-    (alone,) = run(f"{TRAIN} --steps {steps} -o alone.h5").rows
+def assert_same_training(name, run, steps, options=""):
+    (alone,) = run(f"{TRAIN} --steps {steps} -o alone.h5 {options}").rows
     ours, theirs = (
         np.genfromtxt(f"{n}.history.csv", delimiter=",", names=True) for n in (name, "alone")
     )
@@ -72,10 +96,11 @@ def assert_same_training(name, run, steps):
     assert bound < 2**0.5
 
 
-def test_two_workers_train_as_one_and_only_the_chief_reports(start, run):
-    (chief, _), (other, _) = map(finish, two_workers(start, "--steps 20 -o replicas.h5"))
-    assert (json.loads(chief)["steps"], other) == (20, "")
-    assert_same_training("replicas", run, 20)
+def test_two_workers_train_as_one_though_one_is_short_of_memory(start, run):
+    options = "--steps 20 --batch-size 4 -o replicas.h5"
+    (chief, _), (other, errors) = map(finish, two_workers(start, options, ("", LITTLE_MEMORY)))
+    assert (json.loads(chief)["steps"], other, errors) == (20, "", "out of memory\n")
+    assert_same_training("replicas", run, 20, "--batch-size 4")
 
 
 def wait_for_progress(path):
@@ -121,6 +146,29 @@ def test_slurms_variables_make_a_team(start, run):
     for worker in [start("--steps 20 -o replicas.h5", SLURM_PROCID=at, **slurm) for at in "01"]:
         finish(worker)
     assert_same_training("replicas", run, 20)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "tasks", "expected"),
+    [
+        ("node[9-10]", "1(x2)", "node9:0 node10:0"),
+        ("cn[1-2]-ib", "2,1", "cn1-ib:0 cn1-ib:1 cn2-ib:0"),
+        (
+            "z,r[1-2]n[09-10],a[7,3]",
+            "1(x6),2",
+            "z:0 r1n09:0 r1n10:0 r2n09:0 r2n10:0 a7:0 a3:0 a3:1",
+        ),
+    ],
+)
+def test_slurms_hosts_keep_slurms_order(monkeypatch, nodes, tasks, expected):
+    addresses = expected.replace(":", ":2000").split()
+    slurm = {"STEP_NODELIST": nodes, "STEP_TASKS_PER_NODE": tasks, "PROCID": 1, "JOB_ID": 0}
+    for name, value in (slurm | {"STEP_NUM_TASKS": len(addresses)}).items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert (slurm_addresses(), worker_place()) == (addresses, (1, len(addresses)))
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "99")
+    with pytest.raises(SettingError, match="do not agree"):
+        worker_place()
 
 
 def test_a_wrong_cluster_is_named(run, monkeypatch):
