@@ -128,7 +128,7 @@ def warm(bench: Bench) -> None:
     batch = TrainingBatch(kspace, measured.acquisition, 0 * kspace, np.stack([kspace] * 2, 1))
     jobs = {
         "inference": lambda: runner.images(scan),
-        "training step": lambda: trainer.step([batch], 1e-3, None),
+        "training step": lambda: trainer.step([batch], 1e-3, {}),
     }
     for job in jobs.values():
         job()

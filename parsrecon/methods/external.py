@@ -1,11 +1,13 @@
 """Users' own models. Unlike model files, these run the model's code."""
 
+import copy
 import os
 import runpy
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ import numpy as np
 
 from parsrecon.backend.arrays import Array, ops_for, times
 from parsrecon.backend.runtime import tensorflow
+from parsrecon.data.measurement import can_calibrate
+from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, ParsreconError
 from parsrecon.io.fingerprint import fingerprint
 from parsrecon.methods.base import Reconstructor
@@ -40,6 +44,16 @@ class OwnModel(Reconstructor):
 
     def __init__(self, source: Path | None) -> None:
         self._source = source
+
+    def for_scan(self, scan: Scan) -> Reconstructor:
+        """With no block to estimate maps from, the model is called without them."""
+        return self if scan.coils == 1 or can_calibrate(scan, len(scan) // 2) else self._without_maps
+
+    @cached_property
+    def _without_maps(self) -> Reconstructor:
+        variant = copy.copy(self)
+        variant.sets = 0
+        return variant
 
     @abstractmethod
     def _image(self, kspace: Array, acquisition: Acquisition) -> Array: ...

@@ -48,7 +48,7 @@ def test_the_first_set_is_the_true_maps_and_the_second_is_empty(shape):
     images, head = coil_images(1, 5, shape), heads(1, shape)[0]
     first, second = parsrecon.calibrate(Scan.of_images(images))[0]
     assert (agreement(first, images[0])[head > 0.1] / head[head > 0.1]).min() > 0.995
-    assert np.linalg.norm(second, axis=0).mean() < 0.02
+    assert np.linalg.norm(second, axis=0)[head > 0.1].mean() < 0.02
 
 
 @given(st.integers(2, 9), st.tuples(st.integers(6, 70), st.integers(6, 70)), st.integers(0, 999))

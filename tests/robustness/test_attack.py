@@ -12,7 +12,9 @@ from parsrecon.backend.arrays import times
 from parsrecon.operators.fourier import ifft2c
 from tests.certify.test_certificate import random_network
 from tests.io.files import write_hdf5
-from tests.samples import coil_images, heads
+from tests.samples import coil_images, heads, to_kspace
+from tests.calibration.test_espirit import LINES, noisy_kspace
+from parsrecon.errors import InputError
 
 
 class Weighting(Reconstructor):
@@ -77,15 +79,44 @@ def test_the_attacked_file_replays_the_gain(run):
     assert size / np.linalg.norm(kspaces[0]) == pytest.approx(0.01, rel=1e-3)
     assert np.linalg.norm(images[1] - images[0]) / size == pytest.approx(row["gain"], rel=1e-3)
     assert (row["slice"], row["gradient_steps"], row["gain_bound"]) == (1, 10, 2)
-    assert row["gain"] < row["scan_gain_bound"] < 2.04
+    assert row["gain"] < row["scan_gain_bound"] == 2
     assert row["psnr_attacked"] < row["psnr_clean"] + 0.1
     assert Path("attacked.png").exists()
+
+
+def test_an_attack_on_coils_is_what_a_second_run_gives(run):
+    write_hdf5("k.h5", kspace=noisy_kspace(0, 3), mask=LINES)
+    result = run("attack k.h5 -m landweber,iterations=3 --steps 5 -o attacked.h5 --json")
+    (row,) = result.rows
+    scans = [parsrecon.read_scan(name) for name in ("k.h5", "attacked.h5")]
+    size = np.linalg.norm(scans[1].kspace[0] - scans[0].kspace[0])
+    assert scans[1].maps is None
+    for key, keep_complex in (("gain", True), ("magnitude_gain", False)):
+        clean, attacked = (
+            parsrecon.reconstruct(scan, row["method"], keep_complex=keep_complex) for scan in scans
+        )
+        assert np.linalg.norm(attacked - clean) / size == pytest.approx(row[key], rel=2e-3)
+
+
+def test_a_replay_uses_the_mask_that_the_attack_had():
+    full = Scan.of_images(heads(1))
+    (found,) = parsrecon.attack(full, "zero-filled", BudgetSearch(steps=1), seed=3)
+    assert parsrecon.replay(full, found, "zero-filled").gain == pytest.approx(1)
+    with pytest.raises(InputError, match="another mask"):
+        parsrecon.replay(parsrecon.undersample(full), found, "zero-filled")
+
+
+def test_coils_with_no_calibration_lines_are_audited_by_methods_that_need_no_maps():
+    scan = Scan.of_kspace(to_kspace(coil_images(1)), np.arange(40) % 2)
+    own = parsrecon.External(lambda kspace, mask: ifft2c(kspace)[:, 0])
+    for method in ("zero-filled", own):
+        assert 0 < parsrecon.audit(scan, method, BudgetSearch(steps=2)).worst.gain <= 1.001
 
 
 def test_lipschitz_shows_layers_and_measures_a_scan(run):
     write_hdf5("image.h5", image=heads())
     (row,) = run("lipschitz --max-gain 2 --scan image.h5 --steps 5 -o layers.png --json").rows
-    assert len(row["layers"]) == 3
+    assert len(row["layers"]) == 4
     assert all(
         max(layer["singular_values"]) <= layer["norm"] <= 2**0.5 + 1e-6 for layer in row["layers"]
     )
