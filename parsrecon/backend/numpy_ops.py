@@ -61,11 +61,13 @@ def real_like(values: Any, like: np.ndarray) -> np.ndarray:
 
 
 def times(values: np.ndarray, factor: Any) -> np.ndarray:
-    return values * real_like(factor, values)
+    factor = real_like(factor, values)
+    # NumPy would otherwise make a small factor complex again for every element.
+    return values * (factor.astype(values.dtype) if 8 * factor.size < values.size else factor)
 
 
 def rsqrt(array: np.ndarray) -> np.ndarray:
-    return 1 / np.sqrt(array)
+    return np.reciprocal(np.sqrt(array))
 
 
 def stop_gradient(array: np.ndarray) -> np.ndarray:

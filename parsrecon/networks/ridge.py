@@ -231,7 +231,8 @@ def _run_with_maps(
 
         def of_strip(part: Any, coil_images: Array) -> tuple[Array, Array]:
             strip = coils.with_maps(part(coils.maps))
-            coil_images = times(coil_images, carry) + strip.forward(part(change))
+            coil_images = times(coil_images, carry)
+            coil_images += strip.forward(part(change))
             coil_images += times(part(start) - sampling.alias(coil_images), step)
             return coil_images, strip.adjoint(coil_images)
 

@@ -73,8 +73,11 @@ def _clipped(images: Array, analysis: Array, synthesis: Array) -> Array:
     def clip(responses: Array) -> Array:
         if analysis.shape[2] == 2:
             return ops.clamp(responses, -1.0, 1.0)
-        real, imag = ops.unstack(responses * responses, axis=1)
-        return responses * ops.rsqrt(ops.maximum(real + imag, 1.0))[:, None]
+        squares, imag = ops.unstack(responses * responses, axis=1)
+        # In NumPy these work in place, and so stay in the cache.
+        squares += imag
+        responses *= ops.rsqrt(ops.maximum(squares, 1.0))[:, None]
+        return responses
 
     banks = [ops.reshape(bank, (-1, *bank.shape[2:])) for bank in (analysis, synthesis)]
     channels = to_channels(ops.reshape(images, (-1, *images.shape[2:])), 1)

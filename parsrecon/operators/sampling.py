@@ -16,7 +16,7 @@ class CartesianSampling(Operator):
     """
 
     norm = 1.0
-    _array_names = ("measured", "known")
+    _array_names = ("measured", "known", "_pattern")
 
     def __init__(
         self, measured: np.ndarray, padding: np.ndarray | None = None, is_estimated: bool = False
@@ -34,6 +34,8 @@ class CartesianSampling(Operator):
         self.is_estimated = is_estimated
         self.line_axis = next((at for at in (-2, -1) if not np.ptp(known, at).any()), None)
         """The axis along which the known samples form whole lines, if they do."""
+        one_line = self.known if self.line_axis is None else self.known.take([0], self.line_axis)
+        self._pattern: Array = uncentre(one_line)
 
     def forward(self, values: Array, /) -> Array:
         return times(values, self.known)
@@ -49,10 +51,9 @@ class CartesianSampling(Operator):
         """
         ops = ops_for(coil_images)
         if self.line_axis is None:
-            return ops.ifft2(times(ops.fft2(coil_images), uncentre(self.known)))
+            return ops.ifft2(times(ops.fft2(coil_images), self._pattern))
         across = -3 - self.line_axis
-        pattern = uncentre(self.known[..., :1, :] if across == -1 else self.known[..., :1])
-        return ops.ifft(times(ops.fft(coil_images, across), pattern), across)
+        return ops.ifft(times(ops.fft(coil_images, across), self._pattern), across)
 
     def assumptions(self) -> list[str]:
         return ["the same samples are not zero" if self.is_estimated else "the mask is the same"]

@@ -84,7 +84,7 @@ class Sensitivities(Operator):
     def forward(self, values: Array, /) -> Array:
         coil_images = self.maps[:, 0] * values[:, :1]
         for at in range(1, self.maps.shape[1]):
-            coil_images = coil_images + self.maps[:, at] * values[:, at : at + 1]
+            coil_images += self.maps[:, at] * values[:, at : at + 1]
         return coil_images
 
     def adjoint(self, values: Array, /) -> Array:
