@@ -47,7 +47,9 @@ class OwnModel(Reconstructor):
 
     def for_scan(self, scan: Scan) -> Reconstructor:
         """With no block to estimate maps from, the model is called without them."""
-        return self if scan.coils == 1 or can_calibrate(scan, len(scan) // 2) else self._without_maps
+        return (
+            self if scan.coils == 1 or can_calibrate(scan, len(scan) // 2) else self._without_maps
+        )
 
     @cached_property
     def _without_maps(self) -> Reconstructor:

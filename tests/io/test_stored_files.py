@@ -3,11 +3,14 @@
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import parsrecon
+from parsrecon import Ridge
 from parsrecon.names import ARCHITECTURE_NAMES
+from parsrecon.training.checkpoint import Checkpoint
 from parsrecon.training.dataset import phantom_slices
 from parsrecon.training.loop import fit
 from parsrecon.training.settings import TrainSettings
@@ -48,3 +51,27 @@ def test_a_checkpoint_resumes(tmp_path):
         lambda p: steps.append(p.steps),
     )
     assert steps == [4, 5]
+
+
+def test_a_ridge_checkpoint_keeps_its_optimisers_memory_and_resumes(tmp_path):
+    path = Path(shutil.copy(STORED / "ridge-run.checkpoint.h5", tmp_path))
+    loaded = Checkpoint.load(path)
+    with h5py.File(path) as file:
+        for at, name in enumerate(sorted(file["weights"])):
+            now = sorted(loaded.weights).index(name)
+            for slot in (2, 3):
+                stored = file[f"optimizer/{slot + 2 * at}"][()]
+                assert np.array_equal(loaded.optimizer[slot + 2 * now][: len(stored)], stored)
+    slices, settings = phantom_slices(4), TrainSettings(steps=5, sampling=LINES)
+    result = fit(
+        Ridge(max_gain=1.5), slices[1:], slices[:1], tmp_path / "ridge-run.h5", settings, True
+    )
+    assert (result.steps, result.model.architecture.over_relaxed) == (5, False)
+
+
+@pytest.mark.parametrize("maps", [None, "maps.h5", "maps.cfl"])
+def test_version_two(maps):
+    folder = STORED.with_name("v2")
+    scan = parsrecon.read_scan(folder / "three_coils.h5", maps=maps and folder / maps)
+    images = parsrecon.reconstruct(scan, f"{folder / 'ridge.h5'},max-gain=5")
+    np.testing.assert_allclose(images, np.load(folder / "expected.npy"), atol=1e-4)

@@ -9,12 +9,12 @@ import pytest
 import parsrecon
 from parsrecon import BudgetSearch, DeepMRINet, Reconstructor, Ridge, Scan, ThesisSearch
 from parsrecon.backend.arrays import times
+from parsrecon.errors import InputError
 from parsrecon.operators.fourier import ifft2c
+from tests.calibration.test_espirit import LINES, noisy_kspace
 from tests.certify.test_certificate import random_network
 from tests.io.files import write_hdf5
 from tests.samples import coil_images, heads, to_kspace
-from tests.calibration.test_espirit import LINES, noisy_kspace
-from parsrecon.errors import InputError
 
 
 class Weighting(Reconstructor):

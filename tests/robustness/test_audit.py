@@ -56,13 +56,9 @@ def test_pseudo_replicas_give_the_g_factor_of_sense(rng):
 def test_details_come_back_whole_only_from_full_data():
     full, method = Scan.of_images(0.2 + heads(1, (64, 64))), load_method("zero-filled")
     whole, part = (measure(scan, 0) for scan in (full, parsrecon.undersample(full)))
-    assert [d.recovered for d in detail_test(method, whole, 1)] == pytest.approx(
-        [1] * 18, abs=1e-4
-    )
+    assert [d.recovered for d in detail_test(method, whole, 1)] == pytest.approx([1] * 18, abs=1e-4)
     spots = [
-        d.recovered
-        for d in detail_test(method, part, 1)
-        if (d.kind, d.contrast) == ("spot", 0.15)
+        d.recovered for d in detail_test(method, part, 1) if (d.kind, d.contrast) == ("spot", 0.15)
     ]
     assert 0.2 < spots[0] < spots[1] < spots[2] < 0.9
 
