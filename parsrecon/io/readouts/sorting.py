@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from parsrecon.data.scan import Scan
-from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.readouts.calibration import Parts, calibration_parts, reference_grid
 from parsrecon.io.readouts.grid import Grid, centred_on_echo, stated_grid
@@ -69,14 +68,18 @@ def sort_readouts(
         axes=("time", "slice", "coil", "row", "column"),
         notes=(*notes, *unplaced),
     )
-    return _with_masks(scan, slicing.masks(groups))
+    # The counters give the masks without a pass over the samples, unless zeros stand in for some.
+    masks = slicing.masks(groups)
+    if np.array_equal(scan.typical_mask, masks[len(scan) // 2]):
+        return replace(scan, masks=masks, unacquired=~scan.acquired)
+    return replace(scan, masks=masks) if _has_true_zeros(groups[len(groups) // 2], load) else scan
 
 
-def _with_masks(scan: Scan, masks: Stack) -> Scan:
-    """The counters give the masks without reading a sample, unless zeros stand in for some."""
-    if not np.array_equal(scan.typical_mask, masks[len(scan) // 2]):
-        return scan
-    return replace(scan, masks=masks, unacquired=~scan.acquired)
+def _has_true_zeros(readouts: np.ndarray, load: Loader) -> bool:
+    """Whether zeros lie between the samples of a readout, as in a simulated phantom's k-space."""
+    places = (np.flatnonzero(values.any(0)) for values in load(readouts))
+    has_gaps = [np.ptp(each) >= len(each) for each in places if len(each)]
+    return bool(np.mean(has_gaps) > 0.9)
 
 
 def is_image(table: np.ndarray) -> np.ndarray:

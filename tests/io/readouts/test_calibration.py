@@ -104,13 +104,13 @@ def test_contrasts_are_summed_only_if_the_header_says_so():
     np.testing.assert_array_equal(read(readouts, stated).calibration[1], KSPACE)
 
 
-@pytest.mark.parametrize("stated", [0, 11, 35, 47])
+@pytest.mark.parametrize("stated", [0, 11, 17, 35, 47])
 def test_a_header_whose_centre_is_far_from_the_echo(run, stated):
-    chosen = np.union1d(np.r_[0:48:2], np.r_[16:32])
+    chosen = np.union1d(np.r_[0:48:2], np.r_[19:30])
     scan = read(lines(KSPACE, chosen), encoding(SHAPE, centres=(stated, 0)))
     assert f"header puts the centre of k-space at line {stated}" in scan.notes[0]
     np.testing.assert_array_equal(scan.kspace[0][..., chosen], KSPACE[..., chosen])
-    assert summarise(scan)["calibration"][1] >= 16
+    assert summarise(scan)["calibration"][1] >= 11
     result = run("info raw.h5 --no-recentre --json")
     assert (result.rows[0]["calibration"][1] < 6, result.stderr) == (True, "")
 

@@ -307,6 +307,13 @@ def test_readouts_of_zeros_are_not_samples():
     assert read(lines(KSPACE[0] * (np.arange(20) % 2))).acceleration == 2
 
 
+def test_the_exact_zeros_of_a_box_are_samples():
+    box = np.pad(np.ones((1, 12, 10)), ((0, 0), (6, 6), (5, 5)))
+    kspace = to_kspace(box).round(5)
+    assert not kspace.any((0, 1)).all()
+    assert read(lines(kspace)).acceleration == 1
+
+
 def test_sorting_takes_linear_time():
     def seconds(frames):
         table = np.zeros(64 * frames, READOUT)
