@@ -28,14 +28,16 @@ _SIGNAL_THRESHOLD = 2.5e-4
 _COARSE_SIDE = 48
 """Maps are smooth, so they are solved on a grid of this side and interpolated."""
 _FIRST_RISE, _SECOND_RISE = (0.58, 0.88), (0.67, 0.93)
-"""Each set's weight rises from 0 to 1 as its eigenvalue goes through this range."""
-_DARK, _FAINT = 0.05, 0.03
-"""Below this share of its typical size, the vector that gives a set's phase is not trusted, and the
-set fades: for the first set, and for the second."""
+"""A weight rises from 0 to 1 as the first or second eigenvalue goes through this range."""
+SETS = 3
+"""The first is the object in view. The others share what folds in: any one field of unit vectors
+can have a singular point, where a small change of the data would change it greatly."""
+_FADE = 0.1
+"""A set fades where the vector that gives its phase is below this share of its typical size."""
 
 
 def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
-    """Two sets of maps for (1, coil, row, column) k-space. The first carries the image's phase."""
+    """The sets of maps for (1, coil, row, column) k-space. The first carries the image's phase."""
     if not block.is_usable:
         raise InputError(
             f"it has {kspace.shape[1]} coils, but no coil maps and no calibration region of "
@@ -48,7 +50,7 @@ def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
 
 
 def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> tuple[Array, Array]:
-    """(field, row, column) on a coarse grid: two vectors of coils, then their weights.
+    """(field, row, column) on a coarse grid: a vector of coils for each set, then two weights.
 
     Beside it, the norm of the whole grid's noise over that of the block, as (1,).
     """
@@ -73,7 +75,8 @@ def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> t
     image = ops.transpose(down @ samples @ ops.transpose(across), (1, 2, 0))
     fixed = ops.complex_like(np.exp(2.6j * np.arange(coils) ** 2), samples)
     # Any vector with a part along a set's direction gives that direction, and fixes its phase.
-    vectors = eighth @ ops.stack([image, 0 * image + fixed], -1)
+    fixed = ops.complex_like(np.exp(1j * np.outer(np.arange(coils) ** 2, [2.6, 1.0])), samples)
+    vectors = ops.concat([eighth @ image[..., None], eighth @ fixed], -1)
     # With a = λ₁⁸ and b = λ₂⁸, these traces are about a + b and a² + b².
     total, squares = (ops.sum(squared_modulus(power), (2, 3)) + 1e-30 for power in (fourth, eighth))
     largest = ops.sqrt(squares)
@@ -82,33 +85,31 @@ def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> t
         [_rise(largest ** (1 / 8), *_FIRST_RISE), _rise(next_largest ** (1 / 8), *_SECOND_RISE)]
     )
     vectors = times(vectors, 1 / (largest[..., None, None] + 1e-3))
-    fields = ops.reshape(ops.transpose(vectors, (3, 2, 0, 1)), (2 * coils, *coarse))
+    fields = ops.reshape(ops.transpose(vectors, (3, 2, 0, 1)), (SETS * coils, *coarse))
     return ops.concat([fields, ops.complex(weights, 0 * weights)], 0), noise[None]
 
 
 def interpolate_maps(
     fields: Array, grid: tuple[int, ...], like: Array, rows: slice = slice(None)
 ) -> Array:
-    """(2, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
-    ops, coils = ops_for(fields), fields.shape[0] // 2 - 1
+    """(set, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
+    ops, coils = ops_for(fields), (fields.shape[0] - 2) // SETS
     down = ops.complex_like(_cubic_weights(fields.shape[1], grid[0])[rows], like)
     across = ops.complex_like(_cubic_weights(fields.shape[2], grid[1]).T, like)
     fine = down @ (ops.complex_like(fields, like) @ across)
 
     def orthonormalise(_: object, fine: Array) -> tuple[Array]:
-        first, second = fine[:coils], fine[coils:-2]
-        weights = ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 1e-5)
-        first = times(first, ops.rsqrt(ops.maximum(ops.sum(squared_modulus(first), 0), _DARK**2)))
-        overlap = ops.sum(ops.conj(first) * second, 0)
-        second = second - first * overlap
-        # Where the first set is short of norm 1, the last term keeps the pair's norm below 1.
-        short = ops.maximum(1 - ops.sum(squared_modulus(first), 0), 0.0)
-        squares = ops.sum(squared_modulus(second), 0) + short * squared_modulus(overlap)
-        # The second set also takes over what the first one leaves as it fades.
-        weight = ops.maximum(weights[1], weights[0] * ops.minimum(10 * short, 1.0))
-        # Rounding leaves the two a little off a right angle, which the factor makes up for.
-        second_weight = 0.9995 * weight * ops.rsqrt(ops.maximum(squares, _FAINT**2))
-        return (ops.stack([times(first, weights[0]), times(second, second_weight)]),)
+        weight, folded = ops.unstack(ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 1e-5), axis=0)
+        first, others = fine[:coils], ops.reshape(fine[coils:-2], (SETS - 1, coils, *weight.shape))
+        squares = ops.sum(squared_modulus(first), 0)
+        first = times(first, ops.rsqrt(ops.maximum(squares, _FADE**2)))
+        rest = others - first * ops.sum(ops.conj(first) * others, 1, keepdims=True)
+        # Dividing by this keeps the sets' joint norm below 1, even where the first one fades.
+        size = ops.rsqrt(ops.maximum(ops.sum(ops.real(ops.conj(others) * rest), (0, 1)), _FADE**2))
+        # The others take over what the first one leaves. The factor makes up for rounding.
+        left = ops.clamp(200 * (1 - squares / _FADE**2), 0.0, 1.0)
+        rest = times(rest, 0.9995 * ops.maximum(weight * left, folded) * size)
+        return (ops.concat([times(first, weight)[None], rest], 0),)
 
     return ops.in_strips(orthonormalise, [fine], -2)[0]
 

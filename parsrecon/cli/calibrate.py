@@ -26,7 +26,7 @@ def calibrate(
 ) -> None:
     """Estimate coil maps, and save them for --maps.
 
-    They are the two sets that reconstruct would estimate, and give the same image. With maps
+    They are the maps that reconstruct would estimate, and give the same image. With maps
     given, its bound also covers errors in the calibration block. INPUTS are files, folders, or -
     for a list on stdin.
 

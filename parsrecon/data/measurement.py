@@ -6,7 +6,7 @@ import numpy as np
 
 from parsrecon.backend.arrays import Array
 from parsrecon.calibration.block import calibration_block
-from parsrecon.calibration.espirit import estimate_sensitivities
+from parsrecon.calibration.espirit import SETS, estimate_sensitivities
 from parsrecon.calibration.normalisation import limit_norm, orthonormalise
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
@@ -60,13 +60,13 @@ def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
 def calibrate(scan: Scan) -> Stack:
     """The (slice, set, coil, row, column) maps that methods would use, each found when read.
 
-    >>> calibrate(Scan.of_kspace(np.ones((3, 4, 16, 16)))).shape
-    (3, 2, 4, 16, 16)
+    >>> calibrate(Scan.of_kspace(np.ones((2, 4, 16, 16)))).shape
+    (2, 3, 4, 16, 16)
     """
     if scan.coils == 1:
         raise InputError("it has one coil, so it needs no maps")
     return Stack(
-        scan.maps.shape if scan.maps else (len(scan), 2, *scan.kspace.shape[1:]),
+        scan.maps.shape if scan.maps else (len(scan), SETS, *scan.kspace.shape[1:]),
         lambda index: _sensitivities(scan, index, *scan.read(index)).maps[0],
     )
 
@@ -104,13 +104,13 @@ def _sensitivities(
         return Sensitivities(limit_norm(scan.maps[index])[None], noise=noise)
     source, block = calibration_source(scan, index, kspace, measured)
     if not source.any():
-        blank = np.zeros((1, 2, *kspace.shape), kspace.dtype)
+        blank = np.zeros((1, SETS, *kspace.shape), kspace.dtype)
         return Sensitivities(blank, noise=None if scan.calibration else np.zeros(1, np.float32))
     estimated = estimate_sensitivities(source[None], block)
     # A scan apart is not changed by an error in the image's data, and has its own phase and noise.
     if scan.calibration is None:
         return estimated
-    return Sensitivities(orthonormalise(estimated.maps[0])[None])
+    return Sensitivities(estimated.maps)
 
 
 def _compressed_from(scan: Scan, measured: np.ndarray) -> Block | None:

@@ -54,7 +54,7 @@ def write_maps(
     >>> scan = Scan.of_kspace(np.ones((3, 4, 16, 16)))
     >>> write_maps("maps.h5", scan)
     >>> with_maps(scan, "maps.h5").maps.shape
-    (3, 2, 4, 16, 16)
+    (3, 3, 4, 16, 16)
     """
     planes = Planes("maps", in_file_coils(scan, calibrate(scan)), np.complex64, Geometry())
     record = encode_record("set of coil maps", settings=settings, noise_levels=noise_levels(scan))

@@ -43,7 +43,7 @@ class Block(NamedTuple):
 class Sensitivities(Operator):
     """(batch, set, row, column) images to (batch, coil, row, column) images.
 
-    A second set of maps holds what folds into the view from outside it. At every pixel, the
+    Sets after the first hold what folds into the view from outside it. At every pixel, the
     (coil, set) matrix must have a norm of 1 at most.
     """
 

@@ -44,11 +44,11 @@ def folded_scan():
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (75, 53), (40, 30)])
-def test_the_first_set_is_the_true_maps_and_the_second_is_empty(shape):
+def test_the_first_set_is_the_true_maps_and_the_others_are_empty(shape):
     images, head = coil_images(1, 5, shape), heads(1, shape)[0]
-    first, second = parsrecon.calibrate(Scan.of_images(images))[0]
+    first, *others = parsrecon.calibrate(Scan.of_images(images))[0]
     assert (agreement(first, images[0])[head > 0.1] / head[head > 0.1]).min() > 0.995
-    assert np.linalg.norm(second, axis=0)[head > 0.1].mean() < 0.02
+    assert np.linalg.norm(others, axis=(0, 1))[head > 0.1].mean() < 0.02
 
 
 @given(st.integers(2, 9), st.tuples(st.integers(6, 70), st.integers(6, 70)), st.integers(0, 999))
@@ -71,7 +71,7 @@ def test_it_agrees_with_bart_on_real_coils(run, shared):
 
 
 @pytest.mark.parametrize("method", ["parseval", "wavelet", "tv", "sense"])
-def test_the_second_set_unfolds_a_folded_head(method):
+def test_the_later_sets_unfold_a_folded_head(method):
     scan, truth = folded_scan()
     one_set = parsrecon.with_maps(scan, parsrecon.calibrate(scan)[0][0])
     one, two = (
@@ -81,7 +81,7 @@ def test_the_second_set_unfolds_a_folded_head(method):
 
 
 @needs_bart
-def test_bart_and_parsrecon_use_each_others_two_sets(run):
+def test_bart_and_parsrecon_use_each_others_sets(run):
     scan, truth = folded_scan()
     parsrecon.write_scan("k.cfl", scan)
     psnr = {}
