@@ -13,7 +13,6 @@ from parsrecon.simulation.synthetic import coil_maps, complex_noise
 
 WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
 OURS = ("parseval", "wavelet")
-TUNED_FOR_COILS = "wavelet,iterations=60,weight=0.0002"
 
 
 def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: int = 1) -> Scan:
@@ -53,7 +52,6 @@ def compare(
     bench: Bench,
     case: str,
     scan: Scan,
-    ours: tuple[str, ...] = OURS,
     with_sigpy: bool = False,
     is_folder: bool = False,
 ) -> None:
@@ -83,13 +81,13 @@ def compare(
         weight = max(WEIGHTS, key=of_sigpy)
         command = f"OMP_NUM_THREADS=1 {bench.peer('with_sigpy')} k.npy {weight} sigpy.npy"
         jobs[f"SigPy, weight {weight}"] = (command, ["sigpy.npy"])
-    for method in ours:
+    for method in OURS:
         paths = f"scans --format h5 -o {method}" if is_folder else f"k.h5 -o {method}.h5"
         outputs = [f"{method}/{at}.h5" for at in each] if is_folder else [f"{method}.h5"]
         jobs[method] = (f"parsrecon reconstruct {paths} -m {method} --force", outputs)
     seconds = bench.race({name: command for name, (command, _) in jobs.items()})
     scores = {name: f"{psnr(bench, files, scan):.2f} dB" for name, (_, files) in jobs.items()}
-    show(case, seconds, scores, len(jobs) - len(ours))
+    show(case, seconds, scores, len(jobs) - len(OURS))
 
 
 def one_coil(bench: Bench) -> None:
@@ -115,7 +113,6 @@ def coils(bench: Bench) -> None:
             bench,
             f"640×368, 15 coils, equispaced 4×, {count} slices",
             scan,
-            (*OURS, TUNED_FOR_COILS),
         )
 
 

@@ -70,6 +70,11 @@ def rsqrt(array: np.ndarray) -> np.ndarray:
     return np.reciprocal(np.sqrt(array))
 
 
+def is_known_zero(array: np.ndarray) -> bool:
+    """Whether work on it may be skipped. A compiled function can never know."""
+    return not array.any()
+
+
 def stop_gradient(array: np.ndarray) -> np.ndarray:
     return array
 

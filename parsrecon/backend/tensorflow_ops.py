@@ -54,6 +54,10 @@ def times(values: Array, factor: Any) -> Array:
     return tf.complex(real(values) * factor, imag(values) * factor)
 
 
+def is_known_zero(array: Array) -> bool:
+    return False
+
+
 def complex_like(values: Any, like: Array) -> Array:
     dtype = tf.complex128 if like.dtype.real_dtype == tf.float64 else tf.complex64
     return tf.cast(values, dtype) if tf.is_tensor(values) else tf.constant(values, dtype)

@@ -5,15 +5,16 @@ import numpy as np
 from parsrecon.operators.sensitivities import pixel_norms
 
 _JUST_UNDER_ONE = 1 - 2e-7
-_DEPENDENT = 1e-3
-"""A set with less than this share of itself outside the sets before it adds nothing."""
+_NEGLIGIBLE = 0.05
+"""A later set is dropped where what it adds is below this share of the largest set."""
 
 
 def orthonormalise(maps: np.ndarray) -> np.ndarray:
     """(set, coil, row, column) maps, made orthonormal wherever they are not zero."""
     done: list[np.ndarray] = []
+    largest = np.max([_lengths(vectors) for vectors in maps], 0) if len(maps) > 1 else 0
     for vectors in maps:
-        floor = _DEPENDENT * _lengths(vectors) if done else 0
+        floor = _NEGLIGIBLE * largest if done else 0
         # A second pass removes what rounding left of the earlier sets.
         for earlier in 2 * done:
             vectors = vectors - earlier * np.sum(earlier.conj() * vectors, 0)

@@ -1,5 +1,7 @@
 """One slice of a scan as a method sees it: the data, and the operator that made it."""
 
+import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,26 +59,31 @@ def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
     return Measurement(kspace[None], Acquisition(sampling, coils, _compressed_from(scan, measured)))
 
 
-def calibrate(scan: Scan) -> Stack:
-    """The (slice, set, coil, row, column) maps that methods would use, each found when read.
+def calibrate(scan: Scan) -> Scan:
+    """The scan with its coil maps held fixed, so that a bound covers every error.
 
-    >>> calibrate(Scan.of_kspace(np.ones((2, 4, 16, 16)))).shape
+    They are the maps that a method would estimate, (slice, set, coil, row, column).
+
+    >>> calibrate(Scan.of_kspace(np.ones((2, 4, 16, 16)))).maps.shape
     (2, 3, 4, 16, 16)
     """
     if scan.coils == 1:
         raise InputError("it has one coil, so it needs no maps")
-    return Stack(
-        scan.maps.shape if scan.maps else (len(scan), SETS, *scan.kspace.shape[1:]),
-        lambda index: _sensitivities(scan, index, *scan.read(index)).maps[0],
-    )
+    if scan.maps:
+        return scan
 
+    @functools.lru_cache(2)
+    def of_slice(index: int) -> Sensitivities:
+        return _sensitivities(scan, index, *scan.read(index))
 
-def noise_levels(scan: Scan) -> list[float] | None:
-    """Those that go with the maps of `calibrate`, if any do."""
-    if scan.maps or scan.calibration:
-        return [float(level) for level in scan.noise_levels] if scan.noise_levels else None
-    calibrations = (_sensitivities(scan, index, *scan.read(index)) for index in range(len(scan)))
-    return [float(coils.noise[0]) for coils in calibrations if coils.noise is not None]
+    @functools.cache
+    def level(index: int) -> np.ndarray:
+        noise = None if scan.calibration else of_slice(index).noise
+        return np.asarray(np.nan if noise is None else noise[0], np.float32)
+
+    shape = (len(scan), SETS, *scan.kspace.shape[1:])
+    maps = Stack(shape, lambda index: of_slice(index).maps[0])
+    return replace(scan, maps=maps, noise_levels=Stack(shape[:1], level))
 
 
 def can_calibrate(scan: Scan, index: int) -> bool:
@@ -101,7 +108,8 @@ def _sensitivities(
         if scan.noise_levels is None:
             return Sensitivities(orthonormalise(scan.maps[index])[None])
         noise = np.full(1, scan.noise_levels[index], np.float32)
-        return Sensitivities(limit_norm(scan.maps[index])[None], noise=noise)
+        maps = limit_norm(scan.maps[index])[None]
+        return Sensitivities(maps, noise=None if np.isnan(noise).all() else noise)
     source, block = calibration_source(scan, index, kspace, measured)
     if not source.any():
         blank = np.zeros((1, SETS, *kspace.shape), kspace.dtype)

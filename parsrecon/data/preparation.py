@@ -7,13 +7,14 @@ change, so maps may be given before or after. Each slice is calibrated when it i
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from parsrecon.calibration.compression import compression_matrix
 from parsrecon.calibration.whitening import whitening_matrix
-from parsrecon.data.measurement import calibration_source
-from parsrecon.data.scan import Scan, levels_for, maps_for
+from parsrecon.data.measurement import calibrate, calibration_source
+from parsrecon.data.scan import Scan, levels_for, maps_for, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.errors import SettingError
 
@@ -48,7 +49,7 @@ def compress(scan: Scan, coils: int) -> Scan:
 
 
 def attach_maps(
-    scan: Scan, maps: Stack | np.ndarray, noise_levels: Sequence[float] | None = None
+    scan: Scan, maps: Stack | np.ndarray, noise_levels: Sequence[float | None] | None = None
 ) -> Scan:
     """The scan with maps of the coils as its file has them, before whitening and compression."""
     mixing, shape = scan.mixing, maps.shape
@@ -62,11 +63,13 @@ def attach_maps(
     return replace(scan, maps=stack, noise_levels=levels_for(noise_levels, len(scan)))
 
 
-def in_file_coils(scan: Scan, maps: Stack) -> Stack:
-    """Maps of the prepared coils, as maps of the file's. `attach_maps` undoes this."""
-    if (mixing := scan.mixing) is None:
-        return maps
-    return _mix(mixing.map(np.linalg.pinv, mixing.shape[:0:-1]), maps)
+def detach_maps(scan: Scan) -> tuple[Stack, list[float | None] | None]:
+    """What `attach_maps` takes: the scan's maps for its file's coils, and their noise levels."""
+    scan = calibrate(scan)
+    maps, mixing = cast(Stack, scan.maps), scan.mixing
+    if mixing is not None:
+        maps = _mix(mixing.map(np.linalg.pinv, mixing.shape[:0:-1]), maps)
+    return maps, stored_levels(scan)
 
 
 def _mix(matrices: Stack, stack: Stack) -> Stack:

@@ -30,8 +30,8 @@ class Scan:
     maps: Stack | None = None
     """Coil sensitivities, (slice, set, coil, row, column). The axis of sets may be left out."""
     noise_levels: Stack | None = None
-    """(slice,), if the maps came from `calibrate`. Their size is then a weight, and they hold the
-    image's smooth phase."""
+    """(slice,), if the maps came from `calibrate`, whose size is a weight. Where it is a number,
+    the maps hold the image's smooth phase. NaN stands for maps from a calibration scan apart."""
     calibration: Stack | None = None
     """K-space to estimate the maps from, if it is apart from the image's own."""
     noise: np.ndarray | None = None
@@ -277,13 +277,21 @@ def maps_for(maps: Stack | np.ndarray, shape: tuple[int, ...]) -> Stack:
     return maps if len(maps) == shape[0] else maps.select([0] * shape[0])
 
 
-def levels_for(levels: Sequence[float] | None, slices: int) -> Stack | None:
-    """Stored noise levels, one for all slices or one for each."""
-    if levels is None:
+def levels_for(stored: Sequence[float | None] | None, slices: int) -> Stack | None:
+    """Noise levels as `stored_levels` gives them, repeated for every frame."""
+    if stored is None:
         return None
-    if len(levels) not in (1, slices) or not all(0 <= level < np.inf for level in levels):
-        raise InputError("the noise levels that are stored with the coil maps are damaged")
-    return Stack.of(np.broadcast_to(np.asarray(levels, np.float32), slices))
+    levels = np.array(stored, np.float32)
+    if not len(levels) or slices % len(levels) or (levels < 0).any() or np.isinf(levels).any():
+        raise InputError("the noise levels that are stored with the coil maps do not fit it")
+    return Stack.of(np.resize(levels, slices))
+
+
+def stored_levels(scan: Scan) -> list[float | None] | None:
+    """Its noise levels, for JSON."""
+    if scan.noise_levels is None:
+        return None
+    return [None if np.isnan(level) else float(level) for level in scan.noise_levels]
 
 
 def _finite(name: str, values: np.ndarray) -> np.ndarray:

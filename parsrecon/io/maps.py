@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from parsrecon.data.geometry import Geometry
-from parsrecon.data.measurement import calibrate, noise_levels
-from parsrecon.data.preparation import attach_maps, in_file_coils
+from parsrecon.data.preparation import attach_maps, detach_maps
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
@@ -21,8 +20,8 @@ from parsrecon.io.formats.driver import Planes
 from parsrecon.io.provenance import LateFields, encode_record, extended
 
 
-def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
-    """The scan with coil maps from an array or a file, for all slices or for each.
+def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack | Scan) -> Scan:
+    """The scan with coil maps from an array, a file or another scan, for all slices or for each.
 
     An array is (coil, row, column), or (slice, [set,] coil, row, column); its coils may come last.
     They are those of the scan's file, before any whitening. Maps are normalised when used.
@@ -31,6 +30,8 @@ def with_maps(scan: Scan, maps: str | Path | np.ndarray | Stack) -> Scan:
     >>> with_maps(scan, np.ones((4, 16, 16))).maps.shape
     (3, 1, 4, 16, 16)
     """
+    if isinstance(maps, Scan):
+        return attach_maps(scan, *detach_maps(maps))
     if not isinstance(maps, str | Path):
         return attach_maps(scan, maps)
     path = Path(maps)
@@ -56,8 +57,9 @@ def write_maps(
     >>> with_maps(scan, "maps.h5").maps.shape
     (3, 3, 4, 16, 16)
     """
-    planes = Planes("maps", in_file_coils(scan, calibrate(scan)), np.complex64, Geometry())
-    record = encode_record("set of coil maps", settings=settings, noise_levels=noise_levels(scan))
+    maps, levels = detach_maps(scan)
+    planes = Planes("maps", maps, np.complex64, Geometry())
+    record = encode_record("set of coil maps", settings=settings, noise_levels=levels)
     output_driver(Path(path), MAP_OUTPUTS).write_planes(
         Path(path), planes, extended(record, late_fields)
     )

@@ -21,6 +21,7 @@ class Sense(Penalised):
     """CG-SENSE (Pruessmann et al., 2001): conjugate gradients on ‖Ax - y‖² + weight · ‖x‖²."""
 
     name = "sense"
+    keeps_coils = True
     weight: float = 5e-3
     iterations: int = 20
 

@@ -230,6 +230,9 @@ def _run_with_maps(
         change = times(images, 1 - carry) - ops.ifft2(penalty.gradient(ops.fft2(images)))
 
         def of_strip(part: Any, coil_images: Array) -> tuple[Array, Array]:
+            if ops.is_known_zero(part(reach)):
+                # Lines that no map reaches affect no others, and end as the data has them.
+                return part(start), 0 * part(change)
             strip = coils.with_maps(part(coils.maps))
             coil_images = times(coil_images, carry)
             coil_images += strip.forward(part(change))
@@ -239,5 +242,6 @@ def _run_with_maps(
         return ops.in_strips(of_strip, [coil_images], sampling.line_axis)
 
     coils: Any = acquisition.sensitivities
+    reach = ops.sum(squared_modulus(coils.maps), (1, 2))
     first, limit = (start, coils.adjoint(start)), settings.carry.shape[0]
     return ops.iterate(stage, first, (settings, start, coils), number, limit)[0]

@@ -209,8 +209,8 @@ def attacked_scan(scan: Scan, findings: Sequence[Finding]) -> Scan:
     part = scan.select(slice(last[0].slice, last[-1].slice + 1))
     kspace = np.stack([found.measured.kspace[0] + found.perturbation for found in last])
     return replace(
-        part,
+        # A file has no room for a calibration scan, but has for its maps.
+        calibrate(part) if part.calibration and part.coils > 1 else part,
         kspace=Stack.of(kspace.astype(np.complex64)),
         reference=part.truth,
-        maps=calibrate(part) if part.calibration else part.maps,
     )

@@ -1,14 +1,13 @@
 """Whether more samples give a better image (Antun et al., 2020)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from parsrecon.backend.threads import in_parallel
-from parsrecon.data.measurement import measure
+from parsrecon.data.measurement import calibrate
 from parsrecon.data.metrics import score
-from parsrecon.data.preparation import attach_maps
 from parsrecon.data.scan import Scan
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner
@@ -51,8 +50,7 @@ def sampling_test(method: Reconstructor, scan: Scan, seed: int = 0) -> SamplingR
             return None
         scan = Scan.of_images(scan.reference)
     # The sparsest masks have no calibration region, so every mask gets the full scan's maps.
-    if coils := measure(scan, 0, method.sets).acquisition.sensitivities:
-        scan = attach_maps(replace(scan, mixing=None), coils.maps, coils.noise)
+    scan = calibrate(scan) if scan.coils > 1 and method.sets != 0 else scan
     cases = [(kind, factor) for kind in NESTED_KINDS for factor in ACCELERATIONS]
     cases += [(kind, USUAL_ACCELERATION) for kind in KINDS if kind not in NESTED_KINDS]
 

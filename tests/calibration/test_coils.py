@@ -49,9 +49,7 @@ def test_sense_unfolds_exactly_with_given_maps(run):
 def test_a_full_scan_is_scored_under_the_same_coil_combination(run, rng, method):
     images = coil_images(1, 4)
     write_hdf5("k.h5", kspace=to_kspace(images + 0.05 * random_complex(rng, *images.shape)))
-    # Least squares undoes the maps' fading at the object's edge, which holds only noise.
-    limit = 1e-3 if method == "sense" else 1e-10
-    assert run(f"reconstruct k.h5 -m {method} --json").rows[0]["nmse"] < limit
+    assert run(f"reconstruct k.h5 -m {method} --json").rows[0]["nmse"] < 1e-10
 
 
 def test_zero_filled_is_the_root_sum_of_squares():

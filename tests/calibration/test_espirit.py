@@ -46,7 +46,7 @@ def folded_scan():
 @pytest.mark.parametrize("shape", [(64, 64), (75, 53), (40, 30)])
 def test_the_first_set_is_the_true_maps_and_the_others_are_empty(shape):
     images, head = coil_images(1, 5, shape), heads(1, shape)[0]
-    first, *others = parsrecon.calibrate(Scan.of_images(images))[0]
+    first, *others = parsrecon.calibrate(Scan.of_images(images)).maps[0]
     assert (agreement(first, images[0])[head > 0.1] / head[head > 0.1]).min() > 0.995
     assert np.linalg.norm(others, axis=(0, 1))[head > 0.1].mean() < 0.02
 
@@ -66,14 +66,17 @@ def test_it_agrees_with_bart_on_real_coils(run, shared):
     scan = parsrecon.read_scan(shared / "val/brain_7coil.h5")
     parsrecon.write_scan("k.cfl", scan)
     bart("ecalib -m1 k maps")
-    theirs, ours = parsrecon.with_maps(scan, "maps.cfl").maps[0][0], parsrecon.calibrate(scan)[0][0]
+    theirs, ours = (
+        parsrecon.with_maps(scan, "maps.cfl").maps[0][0],
+        parsrecon.calibrate(scan).maps[0][0],
+    )
     assert agreement(ours, theirs)[scan.reference[0] > 0.1 * scan.reference[0].max()].min() > 0.99
 
 
 @pytest.mark.parametrize("method", ["parseval", "wavelet", "tv", "sense"])
 def test_the_later_sets_unfold_a_folded_head(method):
     scan, truth = folded_scan()
-    one_set = parsrecon.with_maps(scan, parsrecon.calibrate(scan)[0][0])
+    one_set = parsrecon.with_maps(scan, parsrecon.calibrate(scan).maps[0][0])
     one, two = (
         parsrecon.score(parsrecon.reconstruct(s, method), truth).psnr for s in (one_set, scan)
     )
@@ -114,7 +117,7 @@ def test_the_smooth_phase_goes_into_the_maps_and_comes_back_with_given_ones():
     scan, tissue = Scan.of_kspace(noisy_kspace(0), LINES), heads(1, SHAPE) > 0.1
     image = parsrecon.reconstruct(scan, keep_complex=True)
     np.testing.assert_allclose(image[tissue], parsrecon.reconstruct(scan)[tissue], atol=0.06)
-    turned = Scan.of_kspace(np.exp(0.3j) * noisy_kspace(0), LINES, parsrecon.calibrate(scan))
+    turned = parsrecon.with_maps(Scan.of_kspace(np.exp(0.3j) * noisy_kspace(0), LINES), scan)
     phase = np.angle(np.vdot(image, parsrecon.reconstruct(turned, keep_complex=True)))
     assert phase == pytest.approx(0.3, abs=0.01)
 

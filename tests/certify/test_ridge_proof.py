@@ -97,11 +97,12 @@ def test_two_sets_of_maps_keep_the_bound(rng, has_phase):
 @given(st.floats(1.5, 2), seeds)
 def test_what_is_filled_in_stays_within_its_limit(max_gain, rng):
     ridge = Ridge(max_gain=max_gain, width=2, kernel_size=3)
-    weights = random_network(ridge, rng, 1).model.weights
+    weights = ridge.initial_weights(rng)
     kspace, acquisition = random_problem(rng, (6, 7), 3)
     images = ridge.cascade(weights, 1e3 * kspace, acquisition)
     fill = np.linalg.norm(images - acquisition.zero_filled_coils(1e3 * kspace))
     assert fill == pytest.approx(ridge.stages().fill_limit * unit_norm((6, 7)))
+    assert ridge.stages().fill_limit == pytest.approx(0.3 * (max_gain - 1))
 
 
 def test_the_bundled_bound_needs_no_fixed_scale(rng):

@@ -34,7 +34,9 @@ def test_given_maps_are_whitened_and_compressed_with_the_data(scan, coils, maps_
 
 
 @pytest.mark.parametrize("name", ["maps.h5", "maps.cfl"])
-def test_saved_maps_give_the_same_image_after_whitening(run, scan, name):
+@pytest.mark.parametrize("is_apart", [False, True])
+def test_saved_maps_give_the_same_image_after_whitening(run, scan, name, is_apart):
+    scan = replace(scan, calibration=scan.kspace) if is_apart else scan
     scan = parsrecon.compress(whitened(scan), 4)
     parsrecon.write_maps(name, scan)
     images = [parsrecon.reconstruct(each) for each in (scan, parsrecon.with_maps(scan, name))]

@@ -15,6 +15,7 @@ from parsrecon import (
     load_method,
     undersample,
 )
+from parsrecon.backend import numpy_ops
 from parsrecon.data.measurement import Measurement, measure
 from parsrecon.errors import SettingError
 from parsrecon.methods.network import Network
@@ -153,3 +154,12 @@ def test_the_epsilon_form_uses_up_its_tolerance():
 def test_wrong_settings_are_named(spec, max_gain, cause):
     with pytest.raises(SettingError, match=cause):
         load_method(spec, max_gain)
+
+
+def test_a_large_scan_with_coils_gives_the_same_in_strips(monkeypatch):
+    images = np.pad(coil_images(1, 4, (40, 96)), ((0, 0), (0, 0), (100, 100), (0, 0)))
+    scan = undersample(Scan.of_images(images), MaskSettings(rate=0.4))
+    assert not parsrecon.calibrate(scan).maps[0][..., :8, :].any()
+    whole = parsrecon.reconstruct(scan, "parseval,max-gain=2")
+    monkeypatch.setattr(numpy_ops, "_TILE_BYTES", 1 << 15)
+    np.testing.assert_allclose(parsrecon.reconstruct(scan, "parseval,max-gain=2"), whole, atol=1e-5)

@@ -7,8 +7,7 @@ import numpy as np
 
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.limits import MAX_COILS
-from parsrecon.data.measurement import noise_levels
-from parsrecon.data.scan import Scan, levels_for
+from parsrecon.data.scan import Scan, levels_for, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, arrange, reference_images
@@ -147,6 +146,6 @@ def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
         geometry=asdict(scan.geometry),
         crop=scan.image_shape,
         simulated=scan.simulated,
-        noise_levels=noise_levels(scan) if scan.maps else None,
+        noise_levels=stored_levels(scan),
         **fastmri_attributes(scan),
     )
