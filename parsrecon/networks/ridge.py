@@ -18,7 +18,7 @@ from parsrecon.errors import SettingError
 from parsrecon.networks import ridge_controller
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.networks.ridge_controller import StageSettings, stage_settings
-from parsrecon.networks.ridge_penalty import check_size, hold_size
+from parsrecon.networks.ridge_penalty import RidgePenalty, check_size, hold_size
 from parsrecon.networks.stages import (
     DEFAULT_GAIN,
     HIGHEST_GAIN,
@@ -227,7 +227,9 @@ def _run_with_maps(
     def stage(index: Array, state: Any, constants: Any) -> Any:
         (coil_images, images), (settings, start, coils) = state, constants
         penalty, step, carry = settings.at(index)
-        change = times(images, 1 - carry) - ops.ifft2(penalty.gradient(ops.fft2(images)))
+        # The later sets hold little, and lose nothing by being denoised in every other stage.
+        turn = ops.real_like((number - index) % 2, carry)
+        change = times(images, 1 - carry) - _removed(penalty, images, turn)
 
         def of_strip(part: Any, coil_images: Array) -> tuple[Array, Array]:
             if ops.is_known_zero(part(reach)):
@@ -245,3 +247,14 @@ def _run_with_maps(
     reach = ops.sum(squared_modulus(coils.maps), (1, 2))
     first, limit = (start, coils.adjoint(start)), settings.carry.shape[0]
     return ops.iterate(stage, first, (settings, start, coils), number, limit)[0]
+
+
+def _removed(penalty: RidgePenalty, images: Array, later_share: Array) -> Array:
+    """What the denoiser takes from the first set's image, and a share of that for the others."""
+    ops, sets = ops_for(images), images.shape[1]
+    if sets > 1 and ops.is_known_zero(later_share):
+        first = penalty._replace(thresholds=penalty.thresholds[:, :, :1])
+        return ops.concat([_removed(first, images[:, :1], later_share), 0 * images[:, 1:]], 1)
+    is_first = ops.real_like(np.arange(sets)[:, None, None] == 0, images)
+    removed = ops.ifft2(penalty.gradient(ops.fft2(images)))
+    return times(removed, ops.maximum(is_first, later_share))

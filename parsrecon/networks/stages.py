@@ -34,7 +34,7 @@ class Stages(NamedTuple):
     @classmethod
     def over_relaxed(cls, max_gain: float) -> "Stages":
         """Fewer, longer steps, whose number grows as L."""
-        number = min(math.ceil(max_gain**2), round(4 + 1.5 * max_gain))
+        number = min(math.ceil(max_gain**2), round(4 + 1.5 * max_gain), round(8 + max_gain))
         return cls(number, max_gain**2 - 1, fill_limit=0.3 * (max_gain - 1))
 
     def plain_shares(self, count: int) -> Array:
@@ -68,7 +68,7 @@ def gain_for_coils(mask: np.ndarray, coils: int) -> float:
     Unfolding needs more gain the wider apart the samples lie, and more coils can unfold more.
     """
     spacing = 1 / max(_outer_rate(mask), 1e-3)
-    return float(np.clip(round(2 + 2 * min(spacing, coils)), DEFAULT_GAIN, HIGHEST_GAIN))
+    return min(float(round(3 + 1.75 * min(spacing, coils))), HIGHEST_GAIN)
 
 
 def _outer_rate(mask: np.ndarray) -> float:

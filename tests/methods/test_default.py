@@ -104,7 +104,7 @@ def test_wider_gaps_and_more_coils_get_more_gain():
     def gain(spacing, coils):
         return gain_for_coils(MaskSettings("equispaced", 1 / spacing).draw((64, 240)), coils)
 
-    assert gain(1, 8) == 4 < gain(2, 8) < gain(4, 8) < gain(6, 8) <= 20
+    assert 4 < gain(1, 8) < gain(2, 8) < gain(4, 8) < gain(6, 8) <= 20
     assert gain(6, 2) < gain(6, 4) < gain(6, 16)
 
 
