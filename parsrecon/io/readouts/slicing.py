@@ -55,7 +55,9 @@ class Slicing:
             return sums.mean()
 
         if self.grid.shape[2] == 1:
-            return Stack(shape, lambda index: np.ascontiguousarray(kspace(index)[..., 0]))
+            # A slice is often asked for twice in a row: to be reconstructed, and to be scored.
+            recent = functools.lru_cache(2)(kspace)
+            return Stack(shape, lambda index: recent(index)[..., 0].copy())
         hybrid = functools.lru_cache(1)(lambda image: to_image_space(kspace(image), 1 + self.axis))
         lock = threading.Lock()
 
