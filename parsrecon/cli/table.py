@@ -33,12 +33,16 @@ class Table:
             return False
         with self.path.open(newline="", encoding="utf-8", errors="replace") as stream:
             try:
-                rows = [row for row in csv.DictReader(stream) if not row.get("error")]
+                earlier = csv.DictReader(stream)
+                rows = [row for row in earlier if not row.get("error")]
             except csv.Error:
                 return False
         own = _absolute(_as_saved(str(path)) for path in self.inputs)
-        is_of_outputs = all(row.get("input") and "output" in row for row in rows)
-        return is_of_outputs and _absolute(row["input"] for row in rows) <= own
+        return (
+            list(earlier.fieldnames or ())[:2] in (["input", "output"], ["input", "error"])
+            and all("output" in row for row in rows)
+            and _absolute(row["input"] for row in rows) <= own
+        )
 
     def save(self, rows: list[Row]) -> None:
         with (

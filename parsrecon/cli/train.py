@@ -178,7 +178,8 @@ def train(
     sources, held_out = training_sources(data or None, val or None, path, read)
     _check_outputs(path, resume, force)
     is_chief = worker_place()[0] == 0
-    printer = printer if is_chief else Printer(quiet=True)
+    # Each worker names its own device, since one machine's CUDA may be broken.
+    own_printer, printer = printer, printer if is_chief else Printer(quiet=True)
 
     if not data:
         printer.note("no data was given, so this trains on generated phantoms")
@@ -193,7 +194,7 @@ def train(
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
     printer.note(notice)
-    printer.note_device(settings.device)
+    own_printer.note_device(settings.device)
     if architecture.is_adversarial and not settings.vgg:
         printer.note("the perceptual loss is off, since --vgg gave no weights for it")
 

@@ -104,7 +104,7 @@ class _Loader:
                     raise InputError(f"{source.path}: {error}") from error
                 if not (source.was_found and isinstance(error, NotAScanError)):
                     faults.append((source.path, error))
-        if not any(indices for indices, _ in usable.values()):
+        if not (usable := {source: found for source, found in usable.items() if found[0]}):
             first = [f"{path}: {error}" for path, error in faults[:1]]
             raise InputError("; ".join([*first, "there is no scan to train or validate on"]))
         for path, fault in faults:

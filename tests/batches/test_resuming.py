@@ -124,7 +124,7 @@ def test_resuming_replaces_no_file_but_its_own(run, scans):
     run(RECONSTRUCT, "--skip-existing --shard 0/2 --csv first.csv")
     run("info scans --csv info.csv")
     for name in ("notes.csv", "notes.html", "out/Doe/T1.hdr"):
-        Path(name).write_text("precious")
+        Path(name).write_text("input, and other precious notes")
     for option in ("first.csv --shard 1/2", "info.csv", "notes.csv"):
         errors = run(RECONSTRUCT, "--skip-existing --csv", option, status=1).stderr
         assert "not this run's table" in errors

@@ -99,7 +99,8 @@ def assert_same_training(name, run, steps, options=""):
 def test_two_workers_train_as_one_though_one_is_short_of_memory(start, run):
     options = "--steps 20 --batch-size 4 -o replicas.h5"
     (chief, _), (other, errors) = map(finish, two_workers(start, options, ("", LITTLE_MEMORY)))
-    assert (json.loads(chief)["steps"], other, errors) == (20, "", "out of memory\n")
+    assert (json.loads(chief)["steps"], other) == (20, "")
+    assert errors.splitlines() == ["running on the CPU", "out of memory"]
     assert_same_training("replicas", run, 20, "--batch-size 4")
 
 

@@ -47,6 +47,23 @@ def test_a_stop_inside_a_step_ends_as_an_unbroken_run(tmp_path, monkeypatch):
     assert (tmp_path / "a.h5").read_bytes() == (tmp_path / "b.h5").read_bytes()
 
 
+def test_a_run_whose_best_model_was_removed_still_ends_with_one(tmp_path, monkeypatch):
+    def stop(progress):
+        if progress.history:
+            raise KeyboardInterrupt
+
+    # With no update, no later model beats the first.
+    monkeypatch.setattr(Trainer, "step", lambda *_: 1.0)
+    monkeypatch.setattr(loop, "_FEWEST_STEPS_APART", 1)
+    slices, output = phantom_slices(2), tmp_path / "model.h5"
+    arguments = TINY, slices[1:], slices[:1], output, TrainSettings(steps=2, sampling=LINES)
+    with pytest.raises(KeyboardInterrupt):
+        loop.fit(*arguments, on_step=stop)
+    output.unlink()
+    assert loop.fit(*arguments, resume=True).steps == 2
+    assert parsrecon.load_model(output).architecture == TINY
+
+
 def test_resuming_needs_the_same_data_wherever_it_lies(run, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt
