@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import signal
 from pathlib import Path
 
 import h5py
@@ -150,10 +149,10 @@ def test_a_resumed_attack_trips_the_same_gate_and_writes_the_same_report(run, mo
     assert "other settings" in refusal(run, ATTACK)
 
 
-def test_an_attacks_files_appear_together_and_a_lone_one_is_redone(run, monkeypatch):
+def test_an_attacks_files_appear_together_and_a_lone_one_is_redone(run, monkeypatch, ctrl_c):
     write_scan("scans/a.h5")
     with monkeypatch.context() as patch:
-        patch.setattr(figures, "attack_figure", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(figures, "attack_figure", lambda _: ctrl_c())
         run(ATTACK, status=1)
     assert os.listdir("out") == []
     monkeypatch.setattr(figures, "attack_figure", lambda _: figures.Figure((1, 1)))

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import signal
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -66,12 +65,12 @@ def test_a_failure_keeps_the_old_files(run):
     assert contents() == {"x.cfl": "old", "x.hdr": "old"}
 
 
-def test_a_stop_waits_until_all_files_have_appeared(run, monkeypatch):
+def test_a_stop_waits_until_all_files_have_appeared(run, monkeypatch, ctrl_c):
     replace = Path.replace
 
     def replace_then_stop(*paths):
         replace(*paths)
-        signal.raise_signal(signal.SIGINT)
+        ctrl_c()
 
     monkeypatch.setattr(Path, "replace", replace_then_stop)
     with pytest.raises(KeyboardInterrupt):

@@ -1,7 +1,6 @@
 """Training loses nothing to a stop, to other data, or to a bad file."""
 
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from tests.training.test_distribution import TRAIN
 from tests.training.test_training import LINES, TINY
 
 
-def test_a_stop_inside_a_step_ends_as_an_unbroken_run(tmp_path, monkeypatch):
+def test_a_stop_inside_a_step_ends_as_an_unbroken_run(tmp_path, monkeypatch, ctrl_c):
     """It comes after the fourth update, and so just before a validation."""
     monkeypatch.setattr(loop, "_FEWEST_STEPS_APART", 4)
     slices, settings, step = phantom_slices(2), TrainSettings(steps=6, sampling=LINES), Trainer.step
@@ -33,7 +32,7 @@ def test_a_stop_inside_a_step_ends_as_an_unbroken_run(tmp_path, monkeypatch):
     def step_then_stop(trainer, *arguments):
         loss = step(trainer, *arguments)
         if trainer.state[0] == 4:
-            signal.raise_signal(signal.SIGINT)
+            ctrl_c()
         return loss
 
     unbroken = fit("a.h5")
