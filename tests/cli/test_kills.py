@@ -1,8 +1,10 @@
 """Runs that are killed at random moments equal unbroken ones when they are resumed."""
 
+import itertools
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -20,28 +22,35 @@ pytestmark = pytest.mark.slow
 
 KILLS = 20
 STOPS = (signal.SIGKILL, signal.SIGTERM)
-# Validations and checkpoints every few steps, so that kills land in them too.
-BUSY_TRAINING = """
+# It starts each run as a fork, which spares twenty imports of TensorFlow. Validations and
+# checkpoints come every few steps, so that kills land in them too.
+TRAINING_SERVER = """
+import os, sys
+from parsrecon.backend.runtime import tensorflow
+from parsrecon.cli.main import main
 from parsrecon.training import loop
-loop._FEWEST_STEPS_APART = loop._MOST_STEPS_APART = 5
+tensorflow().keras.optimizers
+loop._FEWEST_STEPS_APART = loop._MOST_STEPS_APART = 3
 loop._CHECKPOINT_SECONDS = 0.1
-from parsrecon.cli.main import main; main()
+for line in sys.stdin:
+    if not os.fork():
+        print(os.getpid(), flush=True)
+        sys.argv[1:] = line.split()
+        main()
+    print("status", os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
 def start(command):
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, text=True, **pipes)
 
 
-def stop_at_random(process, is_progress, rng, stop):
-    """At some point of the time that passed between its first two signs of progress."""
-    times = (time.monotonic() for line in process.stdout if is_progress(line))
-    first, second = next(times), next(times)
+def stop_at_random(pid, progress, rng, stop):
+    """After two signs of progress, at some point of the time that passed between them."""
+    first, second = (time.monotonic() for _ in itertools.islice(progress, 2))
     time.sleep(rng.uniform(0, second - first))
-    process.send_signal(stop)
-    output = process.communicate(timeout=400)[0]
-    assert process.returncode != 0
-    assert "Traceback" not in output
+    os.kill(pid, stop)
 
 
 def contents(folder):
@@ -62,12 +71,9 @@ def test_batches(run, rng, ending):
     for kill in range(KILLS):
         done = {f"out/{name}:" for name in tree("out")}
         process = start([*COMMAND, *command.split()])
-        stop_at_random(
-            process,
-            lambda line, done=done: "→" in line and line.split()[2] not in done,
-            rng,
-            STOPS[kill % 2],
-        )
+        made = (line for line in process.stdout if "→" in line and line.split()[2] not in done)
+        stop_at_random(process.pid, made, rng, STOPS[kill % 2])
+        assert "Traceback" not in process.communicate(timeout=400)[0]
         visible = {name: data for name, data in contents("out").items() if "/." not in f"/{name}"}
         assert visible.items() < expected.items()
     resumed = run(command, status=1)
@@ -96,16 +102,23 @@ def test_two_runs_at_once_leave_whole_pairs(run):
 
 def test_training(run, rng):
     np.save("images.npy", heads(4, (64, 64)))
-    command = [COMMAND[0], "-c", BUSY_TRAINING, *TRAIN.split(), "--steps", str(25 * KILLS), "-o"]
-    subprocess.run([*command, "unbroken/"], check=True)
+    with start([sys.executable, "-c", TRAINING_SERVER]) as server:
 
-    for kill in range(KILLS):
-        process = start([*command, "out/", *["--resume"] * (kill > 0)])
-        stop_at_random(process, lambda line: line.startswith("step"), rng, STOPS[kill % 2])
-        saved = Checkpoint.load(Path("out/model.checkpoint.h5"))
-        assert saved.progress.steps == saved.optimizer[0]
-        assert parsrecon.load_model("out/model.h5").training["steps"] > 0
-    subprocess.run([*command, "out/", "--resume"], check=True)
+        def train(options, stop=None):
+            print(f"{TRAIN} --steps {15 * KILLS} {options}", file=server.stdin, flush=True)
+            pid = int(server.stdout.readline())
+            if stop:
+                stop_at_random(pid, (s for s in server.stdout if s.startswith("step")), rng, stop)
+            return int(next(s for s in server.stdout if s.startswith("status")).split()[1])
+
+        assert train("-o unbroken/") == 0
+        for kill in range(KILLS):
+            status = train("-o out/" + " --resume" * (kill > 0), STOPS[kill % 2])
+            assert status == (-signal.SIGKILL, 130)[kill % 2]
+            saved = Checkpoint.load(Path("out/model.checkpoint.h5"))
+            assert saved.progress.steps == saved.optimizer[0]
+            assert parsrecon.load_model("out/model.h5").training["steps"] > 0
+        assert train("-o out/ --resume") == 0
     assert sorted(os.listdir("out")) == ["model.h5", "model.history.csv"]
     assert Path("out/model.h5").read_bytes() == Path("unbroken/model.h5").read_bytes()
     assert table("out/model.history.csv") == table("unbroken/model.history.csv")

@@ -106,8 +106,11 @@ def test_two_workers_train_as_one_though_one_is_short_of_memory(start, run):
 
 def wait_for_progress(path):
     for _ in range(4000):
-        if Path(path).exists() and checkpoint.Checkpoint.load(Path(path)).progress.steps:
-            return
+        if Path(path).exists():
+            # The run may replace it while it is read.
+            Path("copy.h5").write_bytes(Path(path).read_bytes())
+            if checkpoint.Checkpoint.load(Path("copy.h5")).progress.steps:
+                return
         time.sleep(0.05)
     pytest.fail("no checkpoint came")
 
