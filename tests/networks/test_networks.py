@@ -89,7 +89,7 @@ def test_the_learned_penalty_is_minimised(rng):
     weights = {name: w.astype(float) for name, w in architecture.initial_weights(rng).items()}
     measured = measure(undersample(Scan.of_images(heads(1)), MaskSettings("gaussian")), 0)
     kspace, acquisition = measured.kspace.astype(complex), measured.acquisition
-    filters, thresholds, strengths = (part[0] for part in architecture.penalty(weights))
+    filters, thresholds, strengths = (part.squeeze() for part in architecture.penalty(weights))
     responses = np.fft.fft2(filters.reshape(-1, 4, 4), kspace.shape[2:]).conj()
     responses /= np.sqrt(np.sum(np.abs(responses) ** 2, 0) + 1e-3)
 
