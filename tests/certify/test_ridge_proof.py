@@ -62,22 +62,19 @@ def test_the_steps_that_run_cost_what_the_bound_allows(max_gain, is_relaxed, coi
 
 
 @pytest.mark.parametrize("coils", [1, 3])
-def test_a_cascade_that_does_not_denoise_takes_exactly_its_data_steps(rng, coils):
-    """Against dense matrices, so a step longer than the one that was paid for shows."""
+def test_the_cascade_is_the_recursion_that_the_proof_is_about(rng, coils):
+    """Written out plainly, so that a step longer than the one that was paid for shows."""
     ridge = Ridge(max_gain=3, width=2, kernel_size=3)
     weights = random_network(ridge, rng, 0.3).model.weights
-    weights["strength.bias"][:] = -100
-    weights["strength.matrix"][:] = 0
     kspace, acquisition = random_problem(rng, (5, 4), coils)
-    kspace *= 1e-3
-    settings = ridge.settings(weights, acquisition)
-    plain = Acquisition(acquisition.sampling)
-    expected = plain.adjoint(kspace)
-    for step, carry in zip(settings.data_step.ravel(), settings.carry.ravel(), strict=True):
-        if coils > 1:
-            maps = acquisition.maps
-            explained = maps * np.sum(maps.conj() * expected, 1, keepdims=True)
-            expected = carry * expected + (1 - carry) * explained
+    kspace *= 0.05
+    settings, plain = ridge.settings(weights, acquisition), Acquisition(acquisition.sampling)
+    maps, expected = 1 if coils == 1 else acquisition.maps, plain.adjoint(kspace)
+    for index in range(ridge.stages().number):
+        penalty, step, carry = settings.at(index)
+        image = np.sum(np.conj(maps) * expected, 1, keepdims=True)
+        removed = np.fft.ifft2(penalty.gradient(np.fft.fft2(image, norm="ortho")), norm="ortho")
+        expected = carry * expected + maps * (image - removed - carry * image)
         expected = expected - step * plain.adjoint(plain.forward(expected) - kspace)
     np.testing.assert_allclose(ridge.cascade(weights, kspace, acquisition), expected, atol=1e-12)
 
