@@ -1,5 +1,6 @@
 """Tables, as rows of text, and printing them."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -117,4 +118,10 @@ def coverage_lines(findings: Sequence["Finding"]) -> list[str]:
         for found in findings
         if found.scan_gain_bound is not None
     )
-    return list(dict.fromkeys(lines))
+    exceeded = (
+        f"The gain of {found.method} is above its bound, as the attack changed the calibration "
+        "block. Give --maps to hold the calibration fixed."
+        for found in findings
+        if found.measured.is_self_calibrated and found.gain > (found.scan_gain_bound or math.inf)
+    )
+    return list(dict.fromkeys([*lines, *exceeded]))

@@ -35,8 +35,6 @@ def test_a_stop_inside_a_step_ends_as_an_unbroken_run(tmp_path, monkeypatch, ctr
             ctrl_c()
         return loss
 
-    # A job in the background inherits SIGINT as ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     unbroken = fit("a.h5")
     monkeypatch.setattr(Trainer, "step", step_then_stop)
     with pytest.raises(KeyboardInterrupt):

@@ -11,6 +11,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import arrange, frame_count, reference_images
 from parsrecon.io.arrays.stored import Arrays, StoredArray, only_array
+from parsrecon.io.companions import with_companions
 from parsrecon.io.formats import input_driver
 from parsrecon.io.layouts.bare import shifted_image, with_image_centred
 
@@ -81,7 +82,7 @@ def nyu_scan(arrays: Arrays, path: Path) -> Scan:
     kspace = kspace.map(lambda values: shifted_image(values, (shift, 0)))
     scan = Scan(kspace, unacquired=padding, crop=(kept, columns), layout="NYU knee", axes=axes)
 
-    companion = path.with_name(path.name.replace("rawdata", "espirit"))
+    companion = with_companions(path)[-1]
     if companion == path or not companion.exists():
         return scan
     try:
