@@ -122,6 +122,7 @@ def coverage_lines(findings: Sequence["Finding"]) -> list[str]:
         f"The gain of {found.method} is above its bound, as the attack changed the calibration "
         "block. Give --maps to hold the calibration fixed."
         for found in findings
-        if found.measured.is_self_calibrated and found.gain > (found.scan_gain_bound or math.inf)
+        if found.gain > (found.scan_gain_bound or math.inf)
+        and "calibration block" in " ".join(found.bound_assumes)
     )
     return list(dict.fromkeys([*lines, *exceeded]))
