@@ -3,6 +3,8 @@
 `numpy_ops` and `tensorflow_ops` define the same names; all other maths is written against them.
 """
 
+import functools
+import importlib
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -14,13 +16,13 @@ Array: TypeAlias = Any
 
 def ops_for(array: Array) -> ModuleType:
     """The primitives that work on `array`."""
-    if isinstance(array, np.ndarray | np.generic):
-        from parsrecon.backend import numpy_ops
+    return _ops_for_type(array.__class__)
 
-        return numpy_ops
-    from parsrecon.backend import tensorflow_ops
 
-    return tensorflow_ops
+@functools.cache
+def _ops_for_type(kind: type) -> ModuleType:
+    name = "numpy_ops" if issubclass(kind, np.ndarray | np.generic) else "tensorflow_ops"
+    return importlib.import_module(f"parsrecon.backend.{name}")
 
 
 def to_channels(image: Array, axis: int) -> Array:

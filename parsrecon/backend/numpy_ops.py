@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from parsrecon.backend.threads import in_parallel
+from parsrecon.backend.threads import for_each
 
 abs = np.abs
+any = np.any
 clamp = np.clip
 concat = np.concatenate
 conj = np.conj
@@ -67,7 +68,7 @@ def times(values: np.ndarray, factor: Any) -> np.ndarray:
 
 
 def rsqrt(array: np.ndarray) -> np.ndarray:
-    return np.reciprocal(np.sqrt(array))
+    return 1 / np.sqrt(array)
 
 
 def is_known_zero(array: np.ndarray) -> bool:
@@ -117,8 +118,11 @@ def _each_plane(transform: Callable[..., Any], array: np.ndarray) -> np.ndarray:
 
 
 def _for_each(work: Callable[[int], Any], count: int, size: int) -> None:
-    """On this thread's share of the cores, if work on `size` numbers is worth new threads."""
-    list(in_parallel(work, count, None if size > _WORTH_THREADS else 1))
+    """On this thread's share of the cores, if work on `size` numbers is worth it."""
+    if size > _WORTH_THREADS:
+        for_each(work, count)
+    else:
+        list(map(work, range(count)))
 
 
 def in_strips(function: Callable[..., Any], arrays: Any, axis: int | None) -> Any:
@@ -131,7 +135,7 @@ def in_strips(function: Callable[..., Any], arrays: Any, axis: int | None) -> An
     if axis is None or size < 2 * _TILE_BYTES:
         return function(lambda array: array, *arrays)
     length, after = arrays[0].shape[axis], (slice(None),) * (-1 - axis)
-    width = 1 + length * _TILE_BYTES // (2 * size)
+    width = 1 + length * _TILE_BYTES // size
     results: list[np.ndarray] = []
 
     def run(tile: int) -> None:
@@ -183,6 +187,12 @@ def pad(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> 
     return np.pad(images, ((0, 0), rows, columns, (0, 0)))
 
 
+def real_product(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A real `matrix` @ complex `values`, at half the cost of a complex product."""
+    values = np.ascontiguousarray(values)
+    return (real_like(matrix, values) @ values.view(values.real.dtype)).view(values.dtype)
+
+
 def conv2d(images: np.ndarray, kernel: np.ndarray, padded: bool = True) -> np.ndarray:
     """Correlate (batch, row, column, in) with (size, size, in, out), in the kernel's precision.
 
@@ -217,13 +227,15 @@ def filter_bank(
     square kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel
     and filter alone.
     """
-    (_, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
+    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
     margin = size - 1
     padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "wrap")
     spread = synthesis.reshape(*synthesis.shape[:3], size, size)[..., ::-1, :].swapaxes(2, 4)
     spread = spread.reshape(*synthesis.shape[:2], 1, size, -1)
     result = np.empty_like(images)
-    height = size + _TILE_BYTES // (channels * analysis.shape[2] * columns * images.itemsize)
+    height = size + 2 * _TILE_BYTES // (
+        batch * channels * analysis.shape[2] * columns * images.itemsize
+    )
 
     def run(tile: int) -> None:
         top, bottom = tile * height, (tile + 1) * height

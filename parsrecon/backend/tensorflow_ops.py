@@ -12,6 +12,7 @@ from parsrecon.backend.runtime import tensorflow
 tf = tensorflow()
 
 abs = tf.abs
+any = tf.reduce_any
 clamp = tf.clip_by_value
 complex = tf.complex
 concat = tf.concat
@@ -159,6 +160,10 @@ def linear(
 
 def pad(images: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
     return tf.pad(images, [(0, 0), rows, columns, (0, 0)])
+
+
+def real_product(matrix: Any, values: Array) -> Array:
+    return complex_like(matrix, values) @ values
 
 
 def conv2d(images: Array, kernel: Array, padded: bool = True) -> Array:

@@ -25,10 +25,12 @@ _share: ContextVar[_Share] = ContextVar("share")
 
 
 def _current() -> _Share:
+    if share := _share.get(None):
+        return share
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    return _share.get(_Share(cores, cores))
+    return _Share(cores, cores)
 
 
 def usable_cores() -> int:
@@ -65,7 +67,7 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def _one_blas_thread() -> Any:
+def one_blas_thread() -> Any:
     """A context for work whose threads fill the cores already; BLAS's would only fight them."""
     return _libraries().limit(limits=1, user_api="blas")
 
@@ -92,7 +94,7 @@ def in_parallel(
     if threads == 1:
         yield from map(run, range(count))
         return
-    with _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Item]] = deque()
         try:
             for index in range(count):
@@ -103,3 +105,32 @@ def in_parallel(
                 yield running.popleft().result()
         finally:
             given_up.set()
+
+
+@functools.cache
+def _lasting_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count())
+
+
+def for_each(work: Callable[[int], Any], count: int) -> None:
+    """`work(0)` to `work(count - 1)`, in any order, on this thread's share of the cores.
+
+    It is for work of a few milliseconds, which would end before a new thread reached another core.
+    """
+    outer, indices = _current(), iter(range(count))
+
+    def drain() -> None:
+        with _sharing(outer._replace(cores=1)):
+            for index in indices:
+                work(index)
+
+    if min(outer.cores, count) <= 1:
+        return drain()
+    with one_blas_thread():
+        helpers = [_lasting_threads().submit(drain) for _ in range(min(outer.cores, count) - 1)]
+        try:
+            drain()
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()

@@ -94,9 +94,9 @@ def interpolate_maps(
 ) -> Array:
     """(set, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
     ops, coils = ops_for(fields), (fields.shape[0] - 2) // SETS
-    down = ops.complex_like(_cubic_weights(fields.shape[1], grid[0])[rows], like)
+    down = _cubic_weights(fields.shape[1], grid[0])[rows]
     across = ops.complex_like(_cubic_weights(fields.shape[2], grid[1]).T, like)
-    fine = down @ (ops.complex_like(fields, like) @ across)
+    fine = ops.real_product(down, ops.complex_like(fields, like) @ across)
 
     def orthonormalise(_: object, fine: Array) -> tuple[Array]:
         weight, folded = ops.unstack(ops.clamp(ops.real(fine[-2:]), 0.0, 1 - 1e-5), axis=0)

@@ -20,7 +20,7 @@ from parsrecon.backend.runtime import (
     on_device,
     rows_of,
 )
-from parsrecon.backend.threads import allowed_cores, in_parallel
+from parsrecon.backend.threads import allowed_cores, in_parallel, one_blas_thread
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.measurement import Measurement, measure
 from parsrecon.data.metrics import Scorer, Scores
@@ -77,7 +77,9 @@ class Runner:
         return MemoryFitter()
 
     def _on_numpy(self, method: Reconstructor, group: list[Measurement]) -> Sequence[np.ndarray]:
-        return [method.coil_images(*measured) for measured in group]
+        # After one product, BLAS's idle threads would spin on the cores that the tiles need.
+        with one_blas_thread():
+            return [method.coil_images(*measured) for measured in group]
 
     def _under_xla(self, method: Reconstructor, group: list[Measurement]) -> Sequence[np.ndarray]:
         # A power of two, filled with repeats, leaves few shapes to compile.

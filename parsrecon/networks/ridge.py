@@ -244,7 +244,7 @@ def _run_with_maps(
         return ops.in_strips(of_strip, [coil_images], sampling.line_axis)
 
     coils: Any = acquisition.sensitivities
-    reach = ops.sum(squared_modulus(coils.maps), (1, 2))
+    reach = ops.any(coils.maps != 0, (1, 2))
     first, limit = (start, coils.adjoint(start)), settings.carry.shape[0]
     return ops.iterate(stage, first, (settings, start, coils), number, limit)[0]
 
