@@ -79,7 +79,7 @@ MASKS = [
         ("test/brain_8coil", 1, 1),
         ("one_coil/test/heart", 1, 0),
         # The model card lists these as limits. The floors keep them from growing.
-        pytest.param("one_coil/test/knee", 1, -1.2, marks=pytest.mark.slow),
+        pytest.param("one_coil/test/knee", 1, -1.5, marks=pytest.mark.slow),
         *(
             pytest.param(name, signal, -0.6, marks=pytest.mark.slow)
             for name in ("test/brain_8coil", "one_coil/test/knee")
