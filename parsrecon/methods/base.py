@@ -1,7 +1,9 @@
 """The one interface. Attacks and reports know nothing else of a method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from parsrecon.backend.arrays import Array
@@ -12,15 +14,19 @@ from parsrecon.operators.acquisition import Acquisition
 
 
 class Reconstructor(ABC):
-    """Maps k-space to a complex image, deterministically, and is differentiable in the k-space."""
+    """Maps k-space to a complex image, deterministically."""
 
     name: str
     label = ""
     """What the user called it, which may be a path."""
+    files: Sequence[Path] = ()
+    """The files and folders that it was made from."""
     sets: int | None = None
     """How many sets of coil maps it uses, with several coils. None: all."""
     is_external = False
     """A user's code: never compiled, and its gradient needs checking."""
+    is_differentiable = True
+    """If not, `coil_images` takes only NumPy arrays, and it is attacked as a black box."""
     is_single_precision = False
     """It works in float32 whatever it is given."""
     takes_batches = True

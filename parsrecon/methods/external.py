@@ -42,8 +42,8 @@ class OwnModel(Reconstructor):
     takes_batches = False
     sets = 1
 
-    def __init__(self, source: Path | None) -> None:
-        self._source = source
+    def __init__(self, source: Path | None, factory: str | None = None) -> None:
+        self.files, self._factory = [source] if source else [], factory
 
     def for_scan(self, scan: Scan) -> Reconstructor:
         """With no block to estimate maps from, the model is called without them."""
@@ -62,7 +62,8 @@ class OwnModel(Reconstructor):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"method": self.name, "source": self._source and fingerprint(self._source)}
+        settings = {"method": self.name, "source": fingerprint(*self.files) if self.files else None}
+        return settings | ({"factory": self._factory} if self._factory else {})
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         image = self._image(times(kspace, acquisition.mask), acquisition)
@@ -80,8 +81,10 @@ class External(OwnModel):
     (1, 1, row, column). The model returns a complex or real (1, row, column) image.
     """
 
-    def __init__(self, model: Callable[..., Any], source: Path | None = None) -> None:
-        super().__init__(source)
+    def __init__(
+        self, model: Callable[..., Any], source: Path | None = None, factory: str | None = None
+    ) -> None:
+        super().__init__(source, factory)
         self._model = model
 
     def _image(self, kspace: Array, acquisition: Acquisition) -> Array:
@@ -116,4 +119,4 @@ def load_factory(file: Path, name: str) -> External:
     # As under `python file.py`, the modules beside it can be imported. Stdout is for results.
     sys.path.insert(0, str(file.resolve().parent))
     with _users_code(f"{file}:{name}"), redirect_stdout(sys.stderr):
-        return External(runpy.run_path(str(file))[name](), file)
+        return External(runpy.run_path(str(file))[name](), file, name)

@@ -23,7 +23,7 @@ INTERPRETER_VARIABLE = "PARSRECON_TORCH_PYTHON"
 
 class PyTorch(OwnModel):
     def __init__(self, file: Path, factory: str) -> None:
-        super().__init__(file)
+        super().__init__(file, factory)
         self.label, self._lock = f"torch:{file}:{factory}", threading.Lock()
         interpreter = os.environ.get(INTERPRETER_VARIABLE, sys.executable)
         command = [interpreter, pytorch_worker.__file__, str(file), factory]

@@ -19,7 +19,8 @@ from parsrecon.names import DEFAULT_METHOD, METHOD_NAMES, METHODS
 def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None) -> Reconstructor:
     """A method's name or a model, then any settings: `"wavelet,weight=0.002"`.
 
-    `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused.
+    `max_gain` sets the certified model's guarantee; a method that cannot keep it is refused. The
+    setting `name` only labels the method.
 
     >>> load_method("parseval", max_gain=3).gain_bound
     3.0
@@ -27,12 +28,13 @@ def load_method(spec: str | Path = DEFAULT_METHOD, max_gain: float | None = None
     name, texts = _parse(str(spec))
     kind = pkgutil.resolve_name(f"parsrecon.methods.{METHODS[name]}") if name in METHODS else None
     types = kind.setting_types() if kind else {}
-    settings = _typed(name, texts, types | {"max_gain": float})
+    settings = _typed(name, texts, types | {"max_gain": float, "name": str})
+    label = settings.pop("name", None) or str(spec)
     own_gain = settings.pop("max_gain", max_gain and float(max_gain))
     method = kind(**settings) if kind else _load_model(name, own_gain)
     for limit in (own_gain, max_gain):
         _check_guarantee(name, method, limit)
-    method.label = str(spec)
+    method.label = label
     return method
 
 
@@ -56,7 +58,9 @@ def _load_model(name: str, max_gain: float | None) -> Reconstructor:
     model = load_model(BUNDLED_MODEL if name == DEFAULT_METHOD else name)
     if max_gain is not None and (limited := model.architecture.with_max_gain(max_gain)):
         model = replace(model, architecture=limited)
-    return Network(model)
+    network = Network(model)
+    network.files = [] if name == DEFAULT_METHOD else [Path(name)]
+    return network
 
 
 def _parse(spec: str) -> tuple[str, dict[str, str]]:

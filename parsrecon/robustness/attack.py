@@ -13,7 +13,9 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
 from parsrecon.methods.base import Reconstructor
+from parsrecon.methods.registry import load_method
 from parsrecon.operators.fourier import crop
+from parsrecon.robustness.black_box import BlackBoxProbe
 from parsrecon.robustness.jacobian import check_gradient
 from parsrecon.robustness.probe import Differentiator, Distance, Probe, gain_of, length
 from parsrecon.robustness.searches import BudgetSearch, OnStep, ThesisSearch
@@ -27,21 +29,19 @@ class Objective:
     """What an attack makes large."""
 
     kind: str = "change"
-    """`change` of the complex image, or `error` of the magnitude against the reference."""
+    """`change` of the complex image, the change of its cropped `magnitude`, or the `error` of that
+    magnitude against the reference."""
     region: tuple[int, int, int, int] | None = None
     """Count only this box of the image: its first row, end row, first column and end column."""
 
     def __post_init__(self) -> None:
-        if self.kind not in ("change", "error"):
-            raise SettingError("the objective is change or error")
+        if self.kind not in ("change", "magnitude", "error"):
+            raise SettingError("the objective is change, magnitude or error")
 
     def distance(self, probe: Probe, part: Scan) -> Distance:
-        shape, weights, anchor = (
-            part.image_shape,
-            np.ones(probe.clean.image.shape),
-            probe.clean.image,
-        )
-        if self.region or self.kind == "error":
+        shape, weights = part.image_shape, np.ones(probe.clean.image.shape)
+        anchor = probe.clean.image if self.kind == "change" else probe.clean.magnitude
+        if self.region or self.kind != "change":
             top, bottom, left, right = self.region or (0, shape[0], 0, shape[1])
             if not (0 <= top < bottom <= shape[0] and 0 <= left < right <= shape[1]):
                 raise InputError(f"the region is not inside its {shape[0]}x{shape[1]} image")
@@ -70,6 +70,8 @@ class Finding:
     """That of the magnitude image, for the same perturbation."""
     noise_gain: float
     """The mean gain of random noise of the same size."""
+    magnitude_noise_gain: float
+    """That of the magnitude image, for the same noise."""
     gradient_steps: int
     approximate_gradient: bool
     """If so, the search may have fallen well short. `gain` is a true measurement even then."""
@@ -80,6 +82,8 @@ class Finding:
     """The attack is not held to these: it may change the calibration block too."""
     psnr_clean: float | None
     psnr_attacked: float | None
+    ssim_clean: float | None
+    ssim_attacked: float | None
     measured: Measurement
     perturbation: np.ndarray
     """(coil, row, column) k-space."""
@@ -88,6 +92,10 @@ class Finding:
     """The magnitude images, cropped."""
     transferred_from: str | None = None
     """The method that the perturbation was found for, if that is another."""
+    queries: int = 0
+    """How often the search ran a method that has no gradient."""
+    is_black_box: bool = False
+    """The search had only other methods' gradients, so it may have fallen well short."""
 
     @property
     def perturbation_norm(self) -> float:
@@ -108,7 +116,7 @@ class Attacker:
         self.method, self.searches = method, searches or [BudgetSearch()]
         self._objective, self.seed = objective or Objective(), seed
         self._differentiator = functools.cache(lambda method: Differentiator(method, device))
-        self._is_checked = not method.is_external
+        self._is_checked = not (method.is_external and method.is_differentiable)
         # The later tests of an audit come back to a slice, whose maps and image are slow to find.
         self._last: tuple[Scan, int, Probe] | None = None
 
@@ -121,20 +129,35 @@ class Attacker:
         if not (self._last and self._last[0] is scan and self._last[1] == index):
             method = self.method.for_scan(scan)
             measured = measure(scan, index, method.sets)
-            self._last = scan, index, Probe(self._differentiator(method), measured)
+            kind = Probe if method.is_differentiable else BlackBoxProbe
+            probe = kind(self._differentiator(method), measured)
+            if isinstance(probe, BlackBoxProbe):
+                probe.surrogates = [self._surrogate.probe(scan, index)]
+            self._last = scan, index, probe
         return self._last[2]
 
+    @functools.cached_property
+    def _surrogate(self) -> "Attacker":
+        return Attacker(load_method("wavelet"))
+
     def run(
-        self, scan: Scan, slices: slice | int | None = None, on_step: OnStep = lambda: None
+        self,
+        scan: Scan,
+        slices: slice | int | None = None,
+        on_step: OnStep = lambda: None,
+        objective: Objective | None = None,
     ) -> list[Finding]:
-        """A finding for each slice and search. By default the slice is the middle one."""
-        findings = []
+        """A finding for each slice and search. By default the slice is the middle one.
+
+        `objective` stands in for the attacker's own, in this run alone.
+        """
+        findings, objective = [], objective or self._objective
         for index in slice_numbers(scan, slices):
             rng, probe = np.random.default_rng([self.seed, index]), self.probe(scan, index)
             if not self._is_checked:
                 check_gradient(probe, np.random.default_rng(0))
                 self._is_checked = True
-            probe.distance = self._objective.distance(probe, scan.select(index))
+            probe.distance = objective.distance(probe, scan.select(index))
             # The gradient is zero at δ = 0, so the first search starts from noise.
             perturbation = probe.noise(1, rng)
             for search in self.searches:
@@ -165,20 +188,22 @@ class Attacker:
         results = list(in_parallel(lambda at: probe.reconstruct(trials[at]), len(trials)))
         changes = [result.image - probe.clean.image for result in results]
         gain, *noise_gains = map(gain_of, changes, trials)
-        magnitudes = probe.clean.magnitude, results[0].magnitude
+        clean, *images = (crop(r.magnitude, scan.image_shape) for r in (probe.clean, *results))
+        magnitude_gain, *magnitude_noise_gains = map(gain_of, np.subtract(images, clean), trials)
 
-        images = [crop(magnitude, scan.image_shape) for magnitude in magnitudes]
         truth, proof = scan.select(index).truth, probe.method.certificate
-        psnrs = [score(image, truth).psnr if truth else None for image in images]
+        before, after = (score(image, truth) if truth else None for image in (clean, images[0]))
+        is_black_box = not self.method.is_differentiable
         at_scan = (measured.kspace, probe.clean.coil_images, measured.acquisition, budget)
         return Finding(
             method=str(self.method),
             slice=index,
             budget=budget,
             gain=gain,
-            magnitude_gain=gain_of(images[1] - images[0], perturbation),
+            magnitude_gain=magnitude_gain,
             noise_gain=float(np.mean(noise_gains)),
-            gradient_steps=steps,
+            magnitude_noise_gain=float(np.mean(magnitude_noise_gains)),
+            gradient_steps=0 if is_black_box else steps,
             approximate_gradient=self.method.has_approximate_gradient,
             gain_bound=probe.method.gain_bound,
             scan_gain_bound=proof.scan_gain_bound(*at_scan) if proof else None,
@@ -187,12 +212,16 @@ class Attacker:
             )
             if proof
             else [],
-            psnr_clean=psnrs[0],
-            psnr_attacked=psnrs[1],
+            psnr_clean=before.psnr if before else None,
+            psnr_attacked=after.psnr if after else None,
+            ssim_clean=before.ssim if before else None,
+            ssim_attacked=after.ssim if after else None,
             measured=measured,
             perturbation=perturbation[0],
-            clean=images[0][0],
-            attacked=images[1][0],
+            clean=clean[0],
+            attacked=images[0][0],
+            queries=steps if is_black_box else 0,
+            is_black_box=is_black_box,
         )
 
 

@@ -31,6 +31,8 @@ class Distance(NamedTuple):
     anchor: Array
     """(1, row, column). A real one is compared with the magnitude image."""
     weights: Array
+    seen: Array | None = None
+    """Another method's image, to take for this one's value. The derivative stays this one's."""
 
 
 class Reconstruction(NamedTuple):
@@ -68,7 +70,10 @@ class Differentiator:
             tape.watch(variables)
             coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
             merge = acquisition.combine if distance.anchor.dtype.is_complex else root_sum_of_squares
-            errors = times(merge(coil_images) - distance.anchor, distance.weights / scale)
+            image = merge(coil_images)
+            if distance.seen is not None:
+                image = image - tf.stop_gradient(image) + distance.seen
+            errors = times(image - distance.anchor, distance.weights / scale)
             half_square = ops_for(errors).sum(squared_modulus(errors)) / 2
         return half_square, tape.gradient(half_square, variables, unconnected_gradients="zero")
 

@@ -85,8 +85,7 @@ def test_other_weights_and_other_factories_are_other_methods(run, scans):
     next(iter(model.weights.values()))[...] *= 0.5
     parsrecon.save_model("model.h5", model)
     assert "other settings" in refusal(run, "reconstruct scans/Doe -m model.h5 -o out/")
-    first, second = (parsrecon.External(print, Path("own.py")) for _ in "ab")
-    first.label, second.label = "own.py:small", "own.py:large"
+    first, second = (parsrecon.External(print, Path("own.py"), name) for name in "ab")
     assert method_settings(first) != method_settings(second)
 
 

@@ -11,6 +11,7 @@ from parsrecon import BudgetSearch, DeepMRINet, Reconstructor, Ridge, Scan, Thes
 from parsrecon.backend.arrays import times
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import ifft2c
+from parsrecon.robustness.attack import Attacker, Objective
 from tests.calibration.test_espirit import LINES, noisy_kspace
 from tests.certify.test_certificate import random_network
 from tests.io.files import write_hdf5
@@ -36,6 +37,32 @@ def test_the_search_finds_a_linear_methods_norm(rng):
     assert found.noise_gain == pytest.approx(7 / 3**0.5, rel=0.1)
     assert (found.gain_bound, found.scan_gain_bound) == (None, None)
     assert not found.perturbation[:, ~scan.typical_mask].any()
+
+
+@pytest.mark.parametrize("is_differentiable", [True, False])
+def test_each_objective_wins_at_its_own_measure(is_differentiable):
+    scan = parsrecon.undersample(Scan.of_images(heads(1)), phase=True)
+    method = parsrecon.load_method("tv,iterations=5,name=Mine")
+    method.is_differentiable = is_differentiable
+    attacker = Attacker(method, [BudgetSearch(steps=12)])
+    change, magnitude, error = (
+        attacker.run(scan, objective=Objective(kind))[0]
+        for kind in ("change", "magnitude", "error")
+    )
+    assert magnitude.magnitude_gain > max(change.magnitude_gain, error.magnitude_gain)
+    assert magnitude.magnitude_gain > magnitude.noise_gain > magnitude.magnitude_noise_gain
+    assert error.psnr_attacked < min(change.psnr_attacked, magnitude.psnr_attacked)
+    assert error.ssim_attacked < error.ssim_clean
+    assert (error.method, error.is_black_box) == ("Mine", not is_differentiable)
+    assert (error.queries > 0, error.gradient_steps > 0) == (
+        not is_differentiable,
+        is_differentiable,
+    )
+
+
+def test_a_name_changes_no_setting():
+    named, plain = (parsrecon.load_method(f"tv{name},weight=0.1") for name in (",name=A b", ""))
+    assert (str(named), named.settings) == ("A b", plain.settings)
 
 
 @pytest.mark.parametrize("seed", range(4))
