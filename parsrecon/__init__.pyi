@@ -7,6 +7,7 @@ from .api import score_files as score_files
 from .api import solve as solve
 from .api import train as train
 from .certify.certificate import Certificate as Certificate
+from .data.display import Display as Display
 from .data.measurement import calibrate as calibrate
 from .data.metrics import score as score
 from .data.preparation import compress as compress

@@ -11,6 +11,7 @@ from parsrecon.batches.plan import plan_jobs
 from parsrecon.batches.reconstruction import image_product, reconstruct_job
 from parsrecon.batches.targets import Targets
 from parsrecon.batches.training import training_sources
+from parsrecon.data.display import Display
 from parsrecon.data.metrics import Scores, score_scans
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError, OutputError, SettingError
@@ -68,6 +69,7 @@ def reconstruct_files(
     force: bool = False,
     skip_existing: bool = False,
     keep_complex: bool = False,
+    display: Display | None = None,
     device: str = "auto",
 ) -> list[dict[str, Any]]:
     """Reconstruct files and folders as the command does, and return the rows of its `--json`.
@@ -86,7 +88,7 @@ def reconstruct_files(
     reconstructor, targets = _method(method), Targets(str(output), format, force, skip_existing)
     if not (sources := find_sources(_listed(inputs), targets.folder)):
         raise InputError("no scans were found in the inputs")
-    product = image_product(reconstructor, keep_complex)
+    product = image_product(reconstructor, keep_complex, display or Display())
     jobs = plan_jobs(sources, targets, product, method_files(reconstructor))
     runner, rows = Runner(reconstructor, device, scans=len(jobs)), []
     for job in jobs:

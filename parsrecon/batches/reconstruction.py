@@ -9,6 +9,7 @@ from typing import Any
 from parsrecon.batches.job import Job, Recorder
 from parsrecon.batches.methods import method_settings
 from parsrecon.batches.targets import Product
+from parsrecon.data.display import Display
 from parsrecon.data.scan import Scan
 from parsrecon.io.discovery import Source
 from parsrecon.io.formats import IMAGE_OUTPUTS
@@ -19,10 +20,14 @@ from parsrecon.methods.runner import Runner, Written
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-def image_product(method: Reconstructor, keep_complex: bool, **preparation: Any) -> Product:
+def image_product(
+    method: Reconstructor, keep_complex: bool, display: Display, **preparation: Any
+) -> Product:
     """`preparation` has any settings of reading and undersampling that are not the defaults."""
-    settings = method_settings(method) | {"complex": keep_complex} | preparation
-    return Product("reconstruct", "image", IMAGE_OUTPUTS, "reconstructed", settings)
+    settings = method_settings(method) | {"complex": keep_complex} | display.settings | preparation
+    return Product(
+        "reconstruct", "image", IMAGE_OUTPUTS, "reconstructed", settings, display=display
+    )
 
 
 def reconstruct_job(
@@ -45,6 +50,7 @@ def reconstruct_job(
                 settings,
                 advance,
                 lambda written: record(_results(scan, keep_complex, written)),
+                job.product.display,
             )
 
     results, was_skipped = job.run(write)

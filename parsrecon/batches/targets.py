@@ -1,10 +1,11 @@
 """Where each input's outputs go. This loads no library, so that help and completion stay quick."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from parsrecon.data.display import Display
 from parsrecon.errors import SettingError
 from parsrecon.io.companions import with_companions
 from parsrecon.io.formats import output_extension, stem
@@ -23,7 +24,9 @@ class Product:
     """It ends the name of an output that was given none."""
     settings: dict[str, Any]
     """All that changes an output, apart from the input. They are recorded: no paths."""
-    has_picture: bool = False
+    side_endings: tuple[str, ...] = ()
+    """Each gives the name of one more file, in place of the output's extension."""
+    display: Display = field(default_factory=Display)
 
 
 @dataclass(frozen=True)
@@ -58,4 +61,7 @@ class Targets:
         found = output_extension(path, product.extensions)
         if self.format and found != f".{self.format}":
             raise SettingError("--format is for folders; a file's extension picks its format")
-        return with_companions(path) + (path.with_name(f"{stem(path)}.png"),) * product.has_picture
+        sides = tuple(path.with_name(stem(path) + ending) for ending in product.side_endings)
+        if product.display.settings and not any(p.suffix.lower() == ".png" for p in (path, *sides)):
+            raise SettingError("--window and --rotate are for pictures; write a .png")
+        return with_companions(path) + sides

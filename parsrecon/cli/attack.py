@@ -167,7 +167,7 @@ def attack(
         "objective": [objective, region],
         "transfer_to": list(map(method_settings, methods[1:])),
     }
-    product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, has_picture=True)
+    product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, side_endings=(".png",))
     read = [*method_files(*methods), undersampler.mask, reader.maps]
     jobs = batch.plan(targets, product, read, outcome) if targets.output else {}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from parsrecon.cli import options
+from parsrecon.data.display import Display
 from parsrecon.errors import OutputError
 
 _COMMANDS = (
@@ -50,7 +51,8 @@ def demo(ctx: click.Context, output: Path, force: bool) -> None:
     if output.is_dir() and any(output.iterdir()) and not (force or is_ours):
         raise OutputError(f"{output} has other files in it; add --force, or choose another -o")
     pixels = gzip.decompress(Path(str(get_sample_data("s1045.ima.gz", False))).read_bytes())
-    write_images(head, np.frombuffer(pixels, ">u2").reshape(1, 256, 256), settings=mark)
+    image = np.frombuffer(pixels, ">u2").reshape(1, 256, 256)
+    write_images(head, image, settings=mark, display=Display("100%"))
 
     click.secho(f"$ cd {shlex.quote(str(output))}", bold=True)
     with contextlib.chdir(output):

@@ -9,7 +9,8 @@ from parsrecon.cli.batch import Batch, batch_options
 from parsrecon.cli.output import Printer, Row
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import reading_settings, target_options
+from parsrecon.cli.targets import display_options, reading_settings, target_options
+from parsrecon.data.display import Display
 from parsrecon.io.formats import IMAGE_OUTPUTS
 from parsrecon.reports.text import bound, coverage_text, scores_text
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 @options.slices_option("all")
 @click.option("--complex", "keep_complex", is_flag=True, help="Write the complex, uncropped image.")
 @target_options(IMAGE_OUTPUTS, "NAME_reconstructed.nii.gz in the current folder")
+@display_options
 @reader_options
 @undersampler_options
 @options.device_option
@@ -35,6 +37,7 @@ def reconstruct(
     slices: slice | None,
     keep_complex: bool,
     targets: Targets,
+    display: Display,
     reader: Reader,
     undersampler: Undersampler,
     device: str,
@@ -61,7 +64,7 @@ def reconstruct(
     reconstructor = load_method(method, max_gain)
     sampling = undersampler.settings if undersampler.is_asked_for else {}
     product = image_product(
-        reconstructor, keep_complex, **reading_settings(reader, slices), **sampling
+        reconstructor, keep_complex, display, **reading_settings(reader, slices), **sampling
     )
     jobs = batch.plan(
         targets, product, [*method_files(reconstructor), undersampler.mask, reader.maps]

@@ -7,6 +7,7 @@ import click
 from parsrecon.batches.targets import Targets
 from parsrecon.cli.options import Decorator, force_option, option_group, output_option
 from parsrecon.cli.reading import Reader
+from parsrecon.data.display import ROTATIONS, Display
 
 
 def reading_settings(reader: Reader, slices: slice | None = None) -> dict[str, Any]:
@@ -36,3 +37,21 @@ def target_options(allowed: tuple[str, ...], default: str) -> Decorator:
             "their results.",
         ),
     )
+
+
+display_options = option_group(
+    "display",
+    Display,
+    click.option(
+        "--window",
+        metavar="[BLACK:]WHITE",
+        show_default="one that shows tissue",
+        help="The grey scale of pictures, in the image's units, or with % as shares of its peak.",
+    ),
+    click.option(
+        "--rotate",
+        type=click.Choice(ROTATIONS),
+        default="0",
+        help="Turn pictures clockwise from their usual orientation, or keep the array's own.",
+    ),
+)

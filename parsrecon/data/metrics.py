@@ -7,6 +7,7 @@ import numpy as np
 
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
+from parsrecon.data.view import FOR_VIEWING
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import crop
 
@@ -66,6 +67,11 @@ def score_scans(scan: Scan, reference: Scan, fit_scale: bool = False) -> Scores:
 
     `fit_scale` first multiplies the images by the one number that fits them best.
     """
+    if FOR_VIEWING in (scan.layout, reference.layout):
+        raise InputError(
+            f"{'it' if scan.layout == FOR_VIEWING else 'the reference'} is a picture for viewing, "
+            "which was clipped, turned or stretched; write the image as .nii.gz or .h5 to score it"
+        )
     truth, whole = reference.truth, scan.truth
     if truth is None:
         raise InputError("the reference is undersampled, and holds no true image")

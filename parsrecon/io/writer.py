@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.data.display import Display
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
@@ -24,11 +25,13 @@ def write_images(
     geometry: Geometry | None = None,
     settings: Settings = None,
     late_fields: LateFields = dict,
+    display: Display | None = None,
 ) -> None:
     """Write (slice, row, column) images, real or complex. Each slice is loaded once, in order.
 
     The extension is one of .nii.gz, .nii, .h5, .hdf5, .npy, .cfl and .png. `geometry`, usually a
     scan's, places the images in space. `settings` and `late_fields` go into the file's record.
+    `display` changes the window and the orientation of a .png.
 
     >>> import nibabel
     >>> write_images("images.nii.gz", np.ones((3, 32, 24)))
@@ -42,7 +45,7 @@ def write_images(
     first = images[0]
     stack = Stack(images.shape, lambda index: images[index] if index else first)
     dtype = np.complex64 if np.iscomplexobj(first) else np.float32
-    planes = Planes("reconstruction", stack, dtype, geometry)
+    planes = Planes("reconstruction", stack, dtype, geometry, display)
     output_driver(path, IMAGE_OUTPUTS).write_planes(path, planes, extended(record, late_fields))
 
 

@@ -21,6 +21,7 @@ from parsrecon.backend.runtime import (
     rows_of,
 )
 from parsrecon.backend.threads import allowed_cores, in_parallel, one_blas_thread
+from parsrecon.data.display import Display
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.measurement import Measurement, measure
 from parsrecon.data.metrics import Scorer, Scores
@@ -160,6 +161,7 @@ class Runner:
         settings: dict[str, Any] | None = None,
         on_slice: Callable[[], None] = lambda: None,
         late_fields: Callable[[Written], dict[str, Any]] = lambda _: {},
+        display: Display | None = None,
     ) -> Written:
         """Stream the images to a file. `late_fields` turns the results into part of its record."""
         truth = scan.truth
@@ -190,6 +192,7 @@ class Runner:
             _uncropped(scan) if keep_complex else scan.geometry,
             settings or self.settings(keep_complex),
             lambda: late_fields(written()),
+            display,
         )
         return written()
 

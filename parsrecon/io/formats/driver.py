@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from parsrecon.data.display import Display
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
@@ -25,6 +26,8 @@ class Planes:
     """A (slice, row, column) stack to load once and in order, or one (row, column) array."""
     dtype: type
     geometry: Geometry
+    display: Display | None = None
+    """For a picture."""
 
     @property
     def stack(self) -> Stack:
