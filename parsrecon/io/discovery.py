@@ -1,6 +1,7 @@
 """Finding the scans in files and folders."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from parsrecon.io.formats import (
     stem,
 )
 from parsrecon.io.isolation.worker import start_worker
+from parsrecon.io.vendors import raw_file_vendor
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,10 @@ def find_sources(paths: Iterable[str | Path], leave_out: Path | None = None) -> 
     """Each file named, and what looks like a scan below each folder, in natural order."""
     sources: dict[str, Source] = {}
     for path in map(Path, paths):
-        found = _search(path, leave_out) if os.path.isdir(path) else [_named(path)]
+        if os.path.isdir(path):
+            found = list(_search(path, leave_out)) or _unconverted(path, leave_out)
+        else:
+            found = [_named(path)]
         for source in found:
             sources.setdefault(os.path.abspath(source.path), source)
     return list(sources.values())
@@ -109,10 +114,17 @@ def _search(root: Path, leave_out: Path | None) -> Iterator[Source]:
             yield Source(tuple(files), place.parent / f"{name}{suffix}", was_found=True)
 
 
+def _unconverted(root: Path, leave_out: Path | None) -> list[Source]:
+    """Any one raw file that is not read directly, whose error then names its converter."""
+    paths = (path for _, paths in _walk(root, leave_out) for path in paths)
+    return [_named(path) for path in itertools.islice(filter(raw_file_vendor, paths), 1)]
+
+
 def _classify(path: Path) -> tuple[bool, str | None]:
     """Whether a file may be a scan by itself, and its series. The reader reports any damage."""
-    is_named = bool(extension(path))
-    if is_named and not FORMATS[EXTENSIONS[extension(path)]].is_series:
+    named = FORMATS[EXTENSIONS[extension(path)]] if extension(path) else None
+    is_named = named is not None and not named.shares_extension
+    if named and is_named and not named.is_series:
         return True, None
     try:
         with parsing():
@@ -120,6 +132,6 @@ def _classify(path: Path) -> tuple[bool, str | None]:
                 return is_named, None
             if FORMATS[name].is_series:
                 return False, FORMATS[name].driver.series_id(path)
-            return is_named or FORMATS[name].is_mri, None
+            return is_named or FORMATS[name].is_mri or FORMATS[name] is named, None
     except InputError:
         return is_named, None

@@ -18,7 +18,7 @@ from parsrecon import ParsreconError, Scan
 from parsrecon.io.isolation import worker
 from parsrecon.training.checkpoint import Checkpoint
 from tests import samples
-from tests.io import files
+from tests.io import files, twix_files
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
 IMAGES = samples.heads(2, (16, 12))
@@ -94,6 +94,8 @@ FILES = {
     "mask.npy": (mask, read_mask, False),
     "fastmri.h5": (fastmri, read_scan, False),
     "ismrmrd.h5": (ismrmrd, read_scan, False),
+    "siemens.dat": (lambda path: twix_files.write_kspace(path, KSPACE[0]), read_scan, False),
+    "vb.dat": (lambda path: twix_files.write_kspace(path, KSPACE[0], vb=True), read_scan, False),
     "five.mat": (lambda path: scipy.io.savemat(path, {"k": KSPACE[0, 0]}), read_scan, False),
     "packed.mat": (
         lambda path: scipy.io.savemat(path, {"k": KSPACE[0, 0]}, do_compression=True),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from parsrecon.errors import InputError, SettingError
 from parsrecon.io.faults import decoding
+from parsrecon.io.vendors import needs_converting, raw_file_vendor
 
 if TYPE_CHECKING:
     from parsrecon.io.formats.driver import Driver
@@ -30,6 +31,8 @@ class Format:
     """More extensions, which no output takes."""
     is_mri: bool = False
     """A search of a folder takes such a file under any name."""
+    shares_extension: bool = False
+    """Many other files have its extension, so a search of a folder goes by content alone."""
     is_series: bool = False
     """One scan is many files."""
     is_isolated: bool = False
@@ -81,6 +84,14 @@ FORMATS = {
     ),
     "dicom": Format(
         "DICOM", "dicom:Dicom", (".dcm", ".ima"), ((128, b"DICM"),), is_mri=True, is_series=True
+    ),
+    # After VB, a file starts with a list of measurements, the first of which is at byte 10240.
+    "siemens": Format(
+        "Siemens",
+        "siemens:Siemens",
+        (".dat",),
+        ((8, b"Config\0"), (16, (10240).to_bytes(8, "little"))),
+        shares_extension=True,
     ),
     "png": Format("PNG", "pictures:Picture", (".png",), ((0, b"\x89PNG"),), ("image", "mask")),
     "tiff": Format("TIFF", "pictures:Picture", (".tif", ".tiff"), ((0, b"II*\0"), (0, b"MM\0*"))),
@@ -161,6 +172,8 @@ def file_format(path: Path) -> str:
         return found
     if path.stat().st_size == 0:
         raise InputError("it is empty; copy it again")
+    if vendor := raw_file_vendor(path):
+        raise needs_converting(vendor)
     *titles, last = dict.fromkeys(known.title for known in FORMATS.values())
     raise InputError(f"it is damaged, or not {', '.join(titles)} or {last}; convert it")
 

@@ -41,7 +41,7 @@ class Hdf5File:
     """Opened anew for each read, so it holds no lock and shares nothing with the caller's h5py."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._version = path.absolute(), _version(path)
+        self.name, self._path, self._version = path.name, path.absolute(), _version(path)
         self._is_ours = has_hdf5_checksums(path) and _on_file(self._path, _has_checksummed_record)
         self.datasets, self.attributes = self.run(_contents)
         self.record = decode_record(self.attributes.get(RECORD_NAME))

@@ -1,7 +1,6 @@
 """ISMRMRD raw data: its flags and counters, as a table of readouts."""
 
 import functools
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,15 +13,16 @@ from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.faults import damaged, decoding
 from parsrecon.io.isolation.hdf5 import Hdf5File
 from parsrecon.io.layouts.ismrmrd_header import frame_counters, parse_encoding
-from parsrecon.io.readouts.sorting import SeveralScansError, is_image, sort_readouts
-from parsrecon.io.readouts.table import READOUT, Role
+from parsrecon.io.readouts.parts import picked, split_key
+from parsrecon.io.readouts.sorting import sort_readouts
+from parsrecon.io.readouts.table import READOUT, Role, is_image, ranks
+from parsrecon.io.vendors import needs_converting
 
 _NOISE, _CALIBRATION, _IMAGE_AND_CALIBRATION, _REVERSED = 19, 20, 21, 22
 # Navigators, phase correction, feedback, dummies, surface-coil correction, phase stabilisation.
 _NOT_KSPACE = (23, 24, 26, 27, 28, 29, 30, 31)
 _COMPRESSED = (53, 54, 55, 56)
 _TRAJECTORIES_CHECKED = 64
-_PART = re.compile(r"(.*?)(?:/encoding(\d+))?(?:/slice(\d+))?")
 
 
 def ismrmrd_group(file: Hdf5File, key: str | None) -> str | None:
@@ -30,29 +30,21 @@ def ismrmrd_group(file: Hdf5File, key: str | None) -> str | None:
     names = [name.removesuffix("/xml") for name in file.datasets if name.endswith("/xml")]
     groups = [name for name in names if f"{name}/data" in file.datasets]
     if key is not None:
-        return group if (group := _split_key(key)[0]) in groups else None
+        return group if (group := split_key(key)[0]) in groups else None
     if len(groups) > 1:
         raise InputError(
             f"it has several ISMRMRD groups; add --key with one of {', '.join(groups)}"
         )
+    # A file that was made from such an archive may well keep its name.
+    is_converted = groups or file.record or "kspace" in file.datasets
+    if file.name.startswith("ScanArchive_") and not is_converted:
+        raise needs_converting("GE")
     return groups[0] if groups else None
-
-
-def _split_key(key: str) -> tuple[str, dict[str, int]]:
-    match = _PART.fullmatch(key.strip("/"))
-    group, *numbers = match.groups() if match else (key, None, None)
-    fields = zip(("encoding", "slice"), numbers, strict=True)
-    return str(group), {name: int(number) for name, number in fields if number}
 
 
 def ismrmrd_scan(file: Hdf5File, group: str, options: ReadOptions) -> Scan:
     name, xml = f"{group}/data", file.read_text(f"{group}/xml")
     table, with_trajectories, notes = _read_table(file, name, frame_counters(xml))
-    key = options.key or group
-    for field, number in _split_key(key)[1].items():
-        if number not in table[field][is_image(table)]:
-            raise InputError(f"it has no image of {field} {number}; change --key")
-        table = table[(table[field] == number) | ~is_image(table)]
 
     def load(readouts: np.ndarray) -> Iterator[np.ndarray]:
         blocks = file.read_column(name, "data", readouts["address"])
@@ -62,12 +54,8 @@ def ismrmrd_scan(file: Hdf5File, group: str, options: ReadOptions) -> Scan:
                 raise damaged("a readout does not have the size that it declares")
             yield values.astype(np.float32, copy=False).view(np.complex64).reshape(shape)
 
-    try:
+    with picked(table, options.key or group) as table:
         scan = sort_readouts(table, load, functools.partial(parse_encoding, xml), options.recentre)
-    except SeveralScansError as error:
-        numbers = np.unique(table[error.field][is_image(table)])
-        keys = ", ".join(f"{key}/{error.field}{number}" for number in numbers[:12])
-        raise InputError(f"{error}; add --key with one of {keys}") from error
     image = table[is_image(table)]
     _check_cartesian(file, name, image[np.isin(image["address"], with_trajectories)])
     return replace(scan, layout="ISMRMRD", notes=(*scan.notes, *notes))
@@ -96,7 +84,7 @@ def _read_table(
     if not tables:
         raise InputError("it has no readouts")
     table = np.concatenate(tables)
-    table["contrast"] = _ranks(np.concatenate(extras, 1))
+    table["contrast"] = ranks(np.concatenate(extras, 1))
     notes = []
     if len(stations) > 1:
         table["directions"] = 0
@@ -112,14 +100,6 @@ def _counters(counters: np.ndarray, names: list[str]) -> np.ndarray:
     return np.stack(
         [counters["user"][:, int(name[-1])] if "user" in name else counters[name] for name in names]
     )
-
-
-def _ranks(counters: np.ndarray) -> np.ndarray:
-    """One number for each column of counters, which sorts as they do."""
-    ranks = np.zeros(counters.shape[1], np.int64)
-    for counter in counters:
-        ranks = np.unique((ranks << 16) + counter, return_inverse=True)[1]
-    return ranks
 
 
 def _table(heads: np.ndarray, addresses: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from parsrecon.errors import InputError
 from parsrecon.io.faults import decoding
-from parsrecon.io.readouts.table import Encoding
+from parsrecon.io.readouts.table import Encoding, unsupported_multiband
 
 _USER_COUNTERS = tuple(f"user_{number}" for number in range(8))
 
@@ -26,10 +26,7 @@ def parse_encoding(xml: bytes, index: int = 0) -> Encoding:
     if (trajectory := _text(block, "trajectory", "cartesian")) != "cartesian":
         raise InputError(f"its trajectory is {trajectory!r}, and only Cartesian data is supported")
     if int(_text(block, "parallelImaging/multiband/multiband_factor")) > 1:
-        raise InputError(
-            "it is a multiband (simultaneous multi-slice) scan, which is not supported; separate "
-            "its slices first"
-        )
+        raise unsupported_multiband()
 
     def limit(counter: str) -> tuple[int, int, int]:
         low, middle, high = (

@@ -10,18 +10,11 @@ from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.readouts.calibration import Parts, calibration_parts, reference_grid
 from parsrecon.io.readouts.grid import Grid, centred_on_echo, stated_grid
 from parsrecon.io.readouts.images import Images, by_image, gather_images
+from parsrecon.io.readouts.parts import SeveralScansError
 from parsrecon.io.readouts.slicing import Slicing
-from parsrecon.io.readouts.table import Encoding, Loader, Role, kept_samples
+from parsrecon.io.readouts.table import Encoding, Loader, Role, is_image, kept_samples
 
 _NOISE_READOUTS = 512
-
-
-class SeveralScansError(InputError):
-    """The readouts cannot be one scan. The caller may pass those with one value of `field`."""
-
-    def __init__(self, cause: str, field: str) -> None:
-        super().__init__(cause)
-        self.field = field
 
 
 def sort_readouts(
@@ -31,9 +24,8 @@ def sort_readouts(
 
     `recentre` lets the echo overrule a stated centre of k-space that is far from it.
     """
+    require_images(table)
     image = table[is_image(table)]
-    if not len(image):
-        raise NotAScanError("it has no image readouts, so it may be a noise or reference scan")
     if np.ptp(image["encoding"]):
         raise SeveralScansError("its images have several encodings", "encoding")
     if np.ptp(image["coils"]):
@@ -61,7 +53,7 @@ def sort_readouts(
     scan = Scan(
         slicing.stack([[(grid, group)] for group in groups], coils, load),
         calibration=slicing.stack(calibration, coils, load) if calibration else None,
-        noise=_noise(table[(table["role"] == Role.NOISE) & (table["coils"] == coils)], load),
+        noise=noise_scan(table, coils, load),
         unacquired=slicing.unacquired(image),
         crop=slicing.crop,
         geometry=geometry,
@@ -75,15 +67,16 @@ def sort_readouts(
     return replace(scan, masks=masks) if _has_true_zeros(groups[len(groups) // 2], load) else scan
 
 
+def require_images(table: np.ndarray) -> None:
+    if not is_image(table).any():
+        raise NotAScanError("it has no image readouts, so it may be a noise or reference scan")
+
+
 def _has_true_zeros(readouts: np.ndarray, load: Loader) -> bool:
     """Whether zeros lie between the samples of a readout, as in a simulated phantom's k-space."""
     places = (np.flatnonzero(values.any(0)) for values in load(readouts))
     has_gaps = [np.ptp(each) >= len(each) for each in places if len(each)]
     return bool(np.mean(has_gaps) > 0.9)
-
-
-def is_image(table: np.ndarray) -> np.ndarray:
-    return np.isin(table["role"], (Role.IMAGE, Role.IMAGE_AND_CALIBRATION))
 
 
 def _with_embedded(
@@ -129,8 +122,8 @@ def _placed(
     return parts, notes
 
 
-def _noise(readouts: np.ndarray, load: Loader) -> np.ndarray | None:
-    readouts = readouts[:_NOISE_READOUTS]
+def noise_scan(table: np.ndarray, coils: int, load: Loader) -> np.ndarray | None:
+    readouts = table[(table["role"] == Role.NOISE) & (table["coils"] == coils)][:_NOISE_READOUTS]
     if not len(readouts):
         return None
     noise = np.concatenate(list(map(kept_samples, readouts, load(readouts))), 1)

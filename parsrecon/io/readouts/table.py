@@ -6,6 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from parsrecon.errors import InputError
+
 
 class Role(IntEnum):
     IMAGE = 0
@@ -91,6 +93,25 @@ class Encoding:
 
     def centre(self, step: int) -> int:
         return self.limits[step][1] if step in self.limits else self.encoded[step] // 2
+
+
+def unsupported_multiband() -> InputError:
+    return InputError(
+        "it is a multiband (simultaneous multi-slice) scan, which is not supported; separate its "
+        "slices first"
+    )
+
+
+def is_image(table: np.ndarray) -> np.ndarray:
+    return np.isin(table["role"], (Role.IMAGE, Role.IMAGE_AND_CALIBRATION))
+
+
+def ranks(counters: np.ndarray) -> np.ndarray:
+    """One number for each column of 16-bit counters, which sorts as they do."""
+    numbers = np.zeros(counters.shape[1], np.int64)
+    for counter in counters:
+        numbers = np.unique((numbers << 16) + counter, return_inverse=True)[1]
+    return numbers
 
 
 def kept_samples(readout: np.void, values: np.ndarray) -> np.ndarray:
