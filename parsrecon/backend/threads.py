@@ -72,6 +72,12 @@ def one_blas_thread() -> Any:
     return _libraries().limit(limits=1, user_api="blas")
 
 
+def stop_if_given_up() -> None:
+    """After Ctrl-C, a thread ends at its next call of this, and not at the end of its file."""
+    if any(event.is_set() for event in _current().given_up):
+        raise CancelledError
+
+
 def in_parallel(
     load: Callable[[int], Item], count: int, cores: int | None = None
 ) -> Iterator[Item]:
@@ -85,10 +91,8 @@ def in_parallel(
     share = _Share(cores // threads, outer.of, (*outer.given_up, given_up))
 
     def run(index: int) -> Item:
-        # After Ctrl-C, a thread ends at its next slice and not at the end of its file.
-        if any(event.is_set() for event in share.given_up):
-            raise CancelledError
         with _sharing(share):
+            stop_if_given_up()
             return load(index)
 
     if threads == 1:

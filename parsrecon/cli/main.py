@@ -24,7 +24,31 @@ from parsrecon.cli import (
 from parsrecon.cli.output import complain
 from parsrecon.cli.streams import guarding_streams
 from parsrecon.errors import ParsreconError, SettingError
+from parsrecon.reports.text import printable
 from parsrecon.version import VERSION
+
+
+class _Details(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in record.getMessage().splitlines():
+            click.echo(printable(line), err=True)
+
+
+def _show_details(ctx: click.Context, _: click.Parameter, is_wanted: bool) -> None:
+    logger, handler = logging.getLogger("parsrecon"), _Details()
+    if is_wanted and not logger.handlers:
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(handler)
+        ctx.find_root().call_on_close(lambda: logger.removeHandler(handler))
+
+
+_debug_option = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=_show_details,
+    help="If your own model or program fails, show its traceback or what it printed.",
+)
 
 
 class _Suite(click.Group):
@@ -43,6 +67,7 @@ class _Suite(click.Group):
     cls=_Suite, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(VERSION, prog_name="parsrecon")
+@_debug_option
 def parsrecon() -> None:
     """Reconstruct MRI, with a proved limit on how much an error is amplified.
 
@@ -73,7 +98,8 @@ for _command in (
     info.info,
     demo.demo,
 ):
-    parsrecon.add_command(_command)
+    takes_method = any(option.name == "method" for option in _command.params)
+    parsrecon.add_command(_debug_option(_command) if takes_method else _command)
 
 
 def main() -> None:

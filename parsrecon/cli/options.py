@@ -131,9 +131,10 @@ def method_option(*several: str) -> Decorator:
         metavar="METHOD",
         shell_complete=complete_method,
         help=f"{', '.join(METHOD_NAMES)}, a model file, or DeepMRINet's published .npz; none of "
-        "these runs code. Or your own model, whose code is run: a SavedModel folder, "
-        "file.py:factory or torch:file.py:factory. Settings follow a comma, as in "
-        "wavelet,weight=0.002.",
+        "these runs code. Or your own, which is run: a SavedModel folder, an .onnx file, "
+        "file.py:factory, torch:file.py:factory, or 'run:COMMAND' with {kspace}, {output} and "
+        "perhaps {maps} and {mask} in it. Settings follow a comma, as in "
+        "wavelet,weight=0.002,name=Baseline.",
         default=several or DEFAULT_METHOD,
     )
 

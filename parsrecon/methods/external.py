@@ -1,77 +1,24 @@
-"""Users' own models. Unlike model files, these run the model's code."""
+"""Users' own TensorFlow and Keras models. Unlike model files, these run the model's code."""
 
-import copy
+import gc
 import os
-import runpy
 import sys
-from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from functools import cached_property
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, ops_for, times
+from parsrecon.backend.arrays import Array
 from parsrecon.backend.runtime import tensorflow
-from parsrecon.data.measurement import can_calibrate
-from parsrecon.data.scan import Scan
-from parsrecon.errors import InputError, ParsreconError
-from parsrecon.io.fingerprint import fingerprint
-from parsrecon.methods.base import Reconstructor
+from parsrecon.errors import InputError
+from parsrecon.methods.interface import WrongModel, factory_in, interface_of, only_image
+from parsrecon.methods.own_model import OwnModel, factory_settings, users_code
 from parsrecon.operators.acquisition import Acquisition
 
-
-@contextmanager
-def _users_code(what: object) -> Iterator[None]:
-    try:
-        yield
-    except ParsreconError:
-        raise
-    except Exception as error:
-        detail = " ".join(str(error).split())[:300]
-        raise InputError(f"{what} raised {type(error).__name__}: {detail}") from error
-
-
-class OwnModel(Reconstructor):
-    """Gives one image from a user's code. `source` is where that came from."""
-
-    name = "external"
-    is_external = is_single_precision = True
-    takes_batches = False
-    sets = 1
-
-    def __init__(self, source: Path | None, factory: str | None = None) -> None:
-        self.files, self._factory = [source] if source else [], factory
-
-    def for_scan(self, scan: Scan) -> Reconstructor:
-        """With no block to estimate maps from, the model is called without them."""
-        return (
-            self if scan.coils == 1 or can_calibrate(scan, len(scan) // 2) else self._without_maps
-        )
-
-    @cached_property
-    def _without_maps(self) -> Reconstructor:
-        variant = copy.copy(self)
-        variant.sets = 0
-        return variant
-
-    @abstractmethod
-    def _image(self, kspace: Array, acquisition: Acquisition) -> Array: ...
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        settings = {"method": self.name, "source": fingerprint(*self.files) if self.files else None}
-        return settings | ({"factory": self._factory} if self._factory else {})
-
-    def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
-        image = self._image(times(kspace, acquisition.mask), acquisition)
-        ops, shape = ops_for(image), (1, *kspace.shape[-2:])
-        if tuple(image.shape) not in (shape, (1, *shape)):
-            raise InputError(f"{self} returned shape {tuple(image.shape)}, where {shape} is needed")
-        image = ops.reshape(image, (1, *shape))
-        return acquisition.expand(ops.complex(ops.real(image), ops.imag(image)))
+_CHANGED_BY_TRAINING = {"moving_mean": "batch normalisation", "seed_generator_state": "dropout"}
 
 
 class External(OwnModel):
@@ -82,25 +29,73 @@ class External(OwnModel):
     """
 
     def __init__(
-        self, model: Callable[..., Any], source: Path | None = None, factory: str | None = None
+        self,
+        model: Callable[..., Any],
+        source: Path | None = None,
+        factory: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(source, factory)
-        self._model = model
+        """`source`, `factory` and `arguments` say how it was made, for the outputs' records."""
+        keras = tensorflow().keras
+        with users_code(f"{source}:{factory}" if factory else "the model"):
+            interface = interface_of(model, model.call if isinstance(model, keras.Layer) else model)
+        if isinstance(model, keras.Function):
+            has_maps = len(model.inputs) > 2
+            interface = interface._replace(takes_maps=has_maps, needs_maps=has_maps)
+            model = _with_one_list(model)
+        super().__init__(interface, *factory_settings(source, factory, arguments or {}))
+        self._model = _refusing_training_mode(model)
 
     def _image(self, kspace: Array, acquisition: Acquisition) -> Array:
         tf = tensorflow()
-        inputs = [tf.cast(kspace, tf.complex64), tf.cast(acquisition.mask, tf.float32)]
-        if acquisition.maps is not None:
-            inputs.append(tf.cast(acquisition.maps, tf.complex64))
-        with _users_code(self):
-            # A functional Keras model takes its inputs as one list.
-            image = (
-                self._model(inputs)
-                if isinstance(self._model, tf.keras.Function)
-                else self._model(*inputs)
-            )
-            image = tf.cast(image, tf.complex64)
+        inputs = [
+            tf.cast(value, tf.float32 if name == "mask" else tf.complex64)
+            for name, value in self._inputs(kspace, acquisition).items()
+        ]
+        keywords = self._keywords(acquisition)
+        with users_code(self):
+            image = tf.cast(only_image(self._model(*inputs, **keywords)), tf.complex64)
         return np.asarray(image) if isinstance(kspace, np.ndarray) else image
+
+
+def _with_one_list(model: Any) -> Callable[..., Any]:
+    """As a functional Keras model takes its inputs."""
+    return lambda *inputs: model(list(inputs))
+
+
+def _refusing_training_mode(model: Callable[..., Any]) -> Callable[..., Any]:
+    """Layers in training mode change their state, which shows even through a compiled function."""
+    is_checked, lock = threading.Event(), threading.Lock()
+
+    def call(*inputs: Array, **keywords: Any) -> Any:
+        with lock:
+            if not is_checked.is_set():
+                # Layers make their variables in the first call.
+                model(*inputs, **keywords)
+                states = [(variable, variable.numpy(), layer) for variable, layer in _states()]
+                model(*inputs, **keywords)
+                for variable, before, layer in states:
+                    if not np.array_equal(variable.numpy(), before, equal_nan=True):
+                        raise WrongModel(
+                            f"runs {layer} in training mode, which is not the model that is "
+                            "used; call it with training=False"
+                        )
+                is_checked.set()
+        return model(*inputs, **keywords)
+
+    return call
+
+
+def _states() -> list[tuple[Any, str]]:
+    """Of every layer in this process, since a function does not say which ones it calls."""
+    kind = tensorflow().Variable
+    variables = [item for item in gc.get_objects() if kind in type(item).__mro__]
+    return [
+        (variable, layer)
+        for variable in variables
+        for name, layer in _CHANGED_BY_TRAINING.items()
+        if name in variable.name
+    ]
 
 
 def load_saved_model(folder: Path) -> External:
@@ -108,15 +103,15 @@ def load_saved_model(folder: Path) -> External:
         raise InputError(
             f"{folder} is a folder with no saved_model.pb; give a SavedModel or a model file"
         )
-    with _users_code(folder):
+    with users_code(folder):
         loaded = tensorflow().saved_model.load(os.fspath(folder))
     # Keras exports its function as `serve`. The closure keeps the variables alive.
     return External(lambda *inputs: (loaded if callable(loaded) else loaded.serve)(*inputs), folder)
 
 
-def load_factory(file: Path, name: str) -> External:
+def load_factory(file: Path, name: str, arguments: Mapping[str, Any]) -> External:
     tensorflow()
     # As under `python file.py`, the modules beside it can be imported. Stdout is for results.
     sys.path.insert(0, str(file.resolve().parent))
-    with _users_code(f"{file}:{name}"), redirect_stdout(sys.stderr):
-        return External(runpy.run_path(str(file))[name](), file, name)
+    with users_code(f"{file}:{name}"), redirect_stdout(sys.stderr):
+        return External(factory_in(str(file), name)(**arguments), file, name, arguments)

@@ -14,6 +14,7 @@ from parsrecon.backend.runtime import compiled, on_device, single_precision, ten
 from parsrecon.data.measurement import Measurement
 from parsrecon.errors import InputError
 from parsrecon.methods.base import Reconstructor
+from parsrecon.methods.own_model import users_code
 from parsrecon.simulation.synthetic import relative_noise
 
 
@@ -53,7 +54,9 @@ class Differentiator:
 
     @cached_property
     def _function(self) -> Any:
-        return self._ascend if self.method.is_external else compiled(self._ascend)
+        if self.method.is_external:
+            return users_code(f"the gradient of {self.method}")(self._ascend)
+        return compiled(self._ascend)
 
     @cached_property
     def _calibrate(self) -> Any:
