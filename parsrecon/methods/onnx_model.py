@@ -151,8 +151,8 @@ class Onnx(OwnModel):
         if wanted := self._by_role.get("image"):
             merge = acquisition.combine if wanted.is_complex else root_sum_of_squares
             image = scale * merge(coil_images)[:, None]
-            is_cropped = wanted.plane == self._image_shape
-            values["image"] = crop(image, self._image_shape) if is_cropped else image
+            shape = self._image_shape
+            values["image"] = crop(image, shape) if shape and shape == wanted.plane else image
         feed = {each.name: self._fitted(each, values[role]) for role, each in self._by_role.items()}
         with users_code(self):
             (result,) = self._session.run([self._output], feed)

@@ -114,7 +114,7 @@ class OwnModel(Reconstructor):
                 [(columns, rows), (rows, columns)], key=lambda pair: pair[0].mean()
             ):
                 if (np.diff(np.flatnonzero(readout)) == 1).all():
-                    return lines.astype(np.float32)
+                    return np.asarray(lines, np.float32)
         raise InputError(
             f"{self} takes only masks of whole lines, and this one is not; "
             "use a mask such as --kind random"

@@ -38,7 +38,7 @@ def _refuse_training_mode(called: Any, _: Any) -> None:
         kinds = [getattr(module, "original_name", "")]
         kinds += [kind.__name__ for kind in type(module).__mro__]
         has_statistics = getattr(module, "track_running_stats", False)
-        is_dropout = any("Dropout" in kind for kind in kinds) and getattr(module, "p", 0)
+        is_dropout = any("Dropout" in kind for kind in kinds) and getattr(module, "p", 0) > 0
         if getattr(module, "training", False) and (has_statistics or is_dropout):
             raise _rules.WrongModel(
                 f"runs {kinds[0] or kinds[1]} in training mode, which is not the model that is "
