@@ -1,5 +1,6 @@
 from .api import attack as attack
 from .api import audit as audit
+from .api import audit_files as audit_files
 from .api import reconstruct as reconstruct
 from .api import reconstruct_files as reconstruct_files
 from .api import replay as replay

@@ -1,11 +1,14 @@
 """Each command as one Python call. docs/python.md shows them in use."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from parsrecon.batches.attempts import all_rows
+from parsrecon.batches.auditor import Auditor, Method
 from parsrecon.batches.methods import method_files
 from parsrecon.batches.plan import plan_jobs
 from parsrecon.batches.reconstruction import image_product, reconstruct_job
@@ -14,25 +17,25 @@ from parsrecon.batches.training import training_sources
 from parsrecon.data.display import Display
 from parsrecon.data.metrics import Scores, score_scans
 from parsrecon.data.scan import Scan
-from parsrecon.errors import InputError, NotAScanError, OutputError, SettingError
-from parsrecon.io.discovery import find_sources
+from parsrecon.errors import InputError, SettingError
+from parsrecon.io.discovery import Source, find_sources
 from parsrecon.io.pairing import References
 from parsrecon.io.reader import read_scan
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.iterative import Iterative
 from parsrecon.methods.registry import load_method
 from parsrecon.methods.runner import Runner
-from parsrecon.names import DEFAULT_METHOD
+from parsrecon.names import AUDITED_METHODS, DEFAULT_METHOD
 from parsrecon.operators.matrix import SystemMatrix
 from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
-from parsrecon.robustness.audit import Audit, audit_searches, run_audit
+from parsrecon.robustness.audit import OBJECTIVE, Audit, AuditedScan, audit_searches
+from parsrecon.simulation.masks import MaskSettings
 from parsrecon.simulation.undersampling import undersample
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.loop import TrainResult, fit
 from parsrecon.training.settings import TrainSettings
 from parsrecon.training.start import Start, starting_point
 
-Method = str | Path | Reconstructor
 Paths = str | Path | Sequence[str | Path]
 
 
@@ -44,8 +47,14 @@ def _listed(paths: Paths) -> Sequence[str | Path]:
     return [paths] if isinstance(paths, str | Path) else paths
 
 
-def _undersampled(scan: Scan, seed: int) -> Scan:
-    return scan if scan.is_undersampled else undersample(scan, seed=seed)
+def _sources(inputs: Paths, targets: Targets) -> list[Source]:
+    if not (sources := find_sources(_listed(inputs), targets.folder)):
+        raise InputError("no scans were found in the inputs")
+    return sources
+
+
+def _undersampled(scan: Scan, seed: int, mask: MaskSettings | None = None) -> Scan:
+    return scan if scan.is_undersampled else undersample(scan, mask, seed=seed)
 
 
 def reconstruct(
@@ -86,18 +95,13 @@ def reconstruct_files(
     ('images/a.nii.gz', True, None)
     """
     reconstructor, targets = _method(method), Targets(str(output), format, force, skip_existing)
-    if not (sources := find_sources(_listed(inputs), targets.folder)):
-        raise InputError("no scans were found in the inputs")
+    sources = _sources(inputs, targets)
     product = image_product(reconstructor, keep_complex, display or Display())
-    jobs = plan_jobs(sources, targets, product, method_files(reconstructor))
-    runner, rows = Runner(reconstructor, device, scans=len(jobs)), []
-    for job in jobs:
-        try:
-            rows.append(reconstruct_job(job, runner))
-        except (InputError, OutputError) as error:
-            if not (job.source.was_found and isinstance(error, NotAScanError)):
-                rows.append({"input": str(job.source.path), "error": str(error)})
-    return rows
+    jobs = {
+        job.source: job for job in plan_jobs(sources, targets, product, method_files(reconstructor))
+    }
+    runner = Runner(reconstructor, device, scans=len(jobs))
+    return all_rows(lambda source: [reconstruct_job(jobs[source], runner)], jobs)
 
 
 def solve(
@@ -151,13 +155,57 @@ def audit(
     scan: Scan,
     method: Method = DEFAULT_METHOD,
     *searches: Search,
+    objective: Objective = OBJECTIVE,
     slices: slice | int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Audit:
-    """The attack over three budgets, and the detail, sampling and noise tests."""
+    """The attacks over three budgets, and the detail, sampling and noise tests.
+
+    `objective` is that of the search for gain. A search for error follows it.
+    """
     attacker = Attacker(_method(method), searches or audit_searches(), None, seed, device)
-    return run_audit(attacker, _undersampled(scan, seed), scan, slices)
+    return AuditedScan(_undersampled(scan, seed), scan, slices, objective).audit(attacker)
+
+
+def audit_files(
+    inputs: Paths,
+    methods: Sequence[Method] = AUDITED_METHODS,
+    *searches: Search,
+    output: str | Path | None = None,
+    report: str | Path | None = None,
+    summary: str | Path | None = None,
+    mask: MaskSettings | None = None,
+    objective: Objective = OBJECTIVE,
+    slices: slice | int | None = None,
+    display: Display | None = None,
+    force: bool = False,
+    skip_existing: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """Audit files and folders as the command does, and return the rows of its `--json`.
+
+    `output` is a folder for the figures, `report` the page, and `summary` the table of means.
+    `mask` is for fully sampled scans. A method that fails has a row with its `error`.
+    """
+    # Matplotlib takes a second to load, which the other calls need not wait for.
+    from parsrecon.batches.auditing import AuditRun
+
+    methods = [methods] if isinstance(methods, Method) else methods
+    auditor = Auditor(methods, searches or audit_searches(), objective, seed, device)
+    targets = Targets(str(output) if output else None, None, force, skip_existing)
+    page, table = (Path(path) if path else None for path in (report, summary))
+    run = AuditRun(auditor, slices, targets, display or Display(), page, table)
+    settings = {"mask": asdict(mask or MaskSettings()), "slices": str(slices), "seed": seed}
+
+    def open_scan(source: Source) -> tuple[Scan, Scan]:
+        return _undersampled(scan := read_scan(source.files), seed, mask), scan
+
+    sources = run.plan(_sources(inputs, targets), settings)
+    rows = all_rows(lambda source: run.asked_for(run.audit(source, open_scan)), sources)
+    run.finish(rows)
+    return rows
 
 
 def score_files(

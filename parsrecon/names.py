@@ -1,5 +1,6 @@
 """The names that options offer. This imports nothing, so that help and completion stay quick."""
 
+AUDITED_METHODS = ("parseval", "wavelet", "zero-filled")
 DEFAULT_METHOD = "parseval"
 # The one register of each: a name, and its `module:Class`, which is imported when it is used.
 METHODS = {

@@ -14,6 +14,7 @@ Paths = Iterable[Path | None]
 
 ADD_FORCE = "add --force to replace it"
 REMOVE_OR_FORCE = "remove it, or give --force in place of --skip-existing"
+_NEAR = 1 << 16
 
 
 def identity(path: Path) -> object:
@@ -64,9 +65,11 @@ def check_outputs(read: Paths, written: Sequence[Path | None], force: bool) -> N
         check_free(path, force)
 
 
-def starts_with_mark(path: Path, mark: str) -> bool:
-    """Whether `mark` stands near the start of a file, as it does in those that we write."""
+def has_mark(path: Path, mark: str) -> bool:
+    """Whether `mark` stands near the start of a file or, as in a PDF, near its end."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as stream:
-        return mark.encode() in stream.read(1 << 16)
+        start = stream.read(_NEAR)
+        stream.seek(max(0, path.stat().st_size - _NEAR))
+        return mark.encode() in start or mark.encode() in stream.read(_NEAR)

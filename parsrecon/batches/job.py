@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from parsrecon.batches.files import REMOVE_OR_FORCE, check_free, starts_with_mark
+from parsrecon.batches.files import REMOVE_OR_FORCE, check_free, has_mark
 from parsrecon.batches.origin import Origin
 from parsrecon.batches.targets import Product, Targets
 from parsrecon.io.atomic import OvertakenError, clear_partials, together
@@ -69,7 +69,8 @@ class Job:
             return None
         if has_output := os.path.isfile(self.output):
             record = origin.verified_record(self.output)
-            if all(map(os.path.isfile, self.outputs)):
+            # In a partial one some method failed, which deserves another try.
+            if all(map(os.path.isfile, self.outputs)) and not record.get("is_partial"):
                 return Done(record["results"], was_skipped=True)
         check_free(self.output, has_output, REMOVE_OR_FORCE)
         for side in self.outputs[1:]:
@@ -79,4 +80,9 @@ class Job:
 
 def is_side_file(path: Path, product: Product) -> bool:
     """Whether this command wrote it. A kill can leave one without its main output."""
-    return starts_with_mark(path, f'"command": "{product.command}"')
+    return has_mark(path, command_mark(product.command))
+
+
+def command_mark(command: str) -> str:
+    """As it stands in a record."""
+    return f'"command": "{command}"'

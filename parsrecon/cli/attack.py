@@ -2,26 +2,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.batches.attempts import attempt_method
 from parsrecon.batches.targets import Product, Targets
 from parsrecon.cli import options
-from parsrecon.cli.attack_files import FindingsByMethod, attack_job
+from parsrecon.cli.attack_files import Searched, attack_job
 from parsrecon.cli.batch import Batch, batch_options
-from parsrecon.cli.findings import BUDGETS, Outcome, finding_row, outcome_options
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.findings import BUDGETS, Outcome, objective_options, outcome_options
+from parsrecon.cli.output import Printer, complain
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
-from parsrecon.cli.targets import reading_settings, target_options
-from parsrecon.errors import SettingError
+from parsrecon.cli.targets import display_options, reading_settings, target_options
+from parsrecon.data.display import Display
+from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.io.formats import SCAN_OUTPUTS
+from parsrecon.reports.rows import Row, finding_row
 
 if TYPE_CHECKING:
-    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
     from parsrecon.robustness.attack import Search
-
-_REGION = options.Pattern(
-    "A:B,C:D", r"(\d+):(\d+),(\d+):(\d+)", lambda *edges: tuple(map(int, edges)), "100:140,90:150"
-)
 
 
 def _searches(
@@ -48,15 +46,7 @@ def _searches(
     show_default="0.01",
     help="The perturbation's norm, as a share of the data's. A list gives a curve.",
 )
-@click.option(
-    "--objective",
-    type=click.Choice(["change", "error"]),
-    default="change",
-    help="Make the image's change large, or its error against the reference.",
-)
-@options.single_option(
-    "--region", type=_REGION, help="Count only rows A up to B and columns C up to D."
-)
+@objective_options("change")
 @click.option(
     "--transfer-to",
     metavar="METHOD",
@@ -113,6 +103,7 @@ def _searches(
 )
 @target_options(SCAN_OUTPUTS, "nothing is written")
 @outcome_options
+@display_options
 @reader_options
 @undersampler_options
 @options.device_option
@@ -130,6 +121,7 @@ def attack(
     algorithm: str,
     outcome: Outcome,
     targets: Targets,
+    display: Display,
     reader: Reader,
     undersampler: Undersampler,
     device: str,
@@ -140,8 +132,8 @@ def attack(
     """Find the small change of k-space that does most harm.
 
     INPUTS are scans or images: files, folders, or - for a list on stdin. What is fully sampled is
-    undersampled first. With -o, the attacked k-space is written, and beside it a .png of the clean
-    and attacked images, their difference and the perturbation.
+    undersampled first. With -o, the attacked k-space is written, and beside it a .png of the
+    reference, the clean and attacked images, their difference and the perturbation.
 
     \b
     Examples:
@@ -152,6 +144,7 @@ def attack(
     """
     from parsrecon.batches.methods import method_files, method_settings
     from parsrecon.methods.registry import load_method
+    from parsrecon.reports.figures import attack_figure, rendered
     from parsrecon.reports.tables import coverage_lines, finding_rows
     from parsrecon.robustness.attack import Attacker, Objective, slice_numbers
 
@@ -162,39 +155,55 @@ def attack(
     others = [Attacker(load_method(name), seed=seed) for name in transfer_to]
     methods = [each.method for each in (attacker, *others)]
     settings = method_settings(attacker.method) | reading_settings(reader, slices)
-    settings |= undersampler.settings | {
+    settings |= undersampler.settings | display.settings
+    settings |= {
         "searches": [vars(search) for search in searches],
         "objective": [objective, region],
         "transfer_to": list(map(method_settings, methods[1:])),
     }
-    product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, side_endings=(".png",))
+    product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, (".png",), display)
     read = [*method_files(*methods), undersampler.mask, reader.maps]
     jobs = batch.plan(targets, product, read, outcome) if targets.output else {}
 
-    def search(source: "Source") -> tuple["Scan", FindingsByMethod]:
+    def search(source: "Source") -> Searched:
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
         printer.note_device(device)
         with printer.progress(source.path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
-        return scan, [findings, *([other.replay(scan, f) for f in findings] for other in others)]
+
+        def replay(other: Attacker) -> list[Row]:
+            rows = attempt_method(lambda: [finding_row(other.replay(scan, f)) for f in findings])
+            if not isinstance(rows, ParsreconError):
+                return rows
+            complain(f"{source.path}: {other.method}: {rows}")
+            return [{"method": str(other.method), "error": str(rows)}]
+
+        return Searched(scan, findings, [list(map(finding_row, findings)), *map(replay, others)])
 
     def work(source: "Source") -> list[Row]:
         if job := jobs.get(source):
-            by_method, picture = attack_job(job, search, list(map(str, methods)), printer)
+            by_method = attack_job(job, search, list(map(str, methods)), printer)
         else:
-            by_method, picture = search(source)[1], None
-        titles = [f"{source.path}: {method} under attack"]
-        titles += [f"Replayed on {other}, which was not itself attacked" for other in methods[1:]]
-        for title, findings in zip(titles, by_method, strict=True):
-            printer.table(title, finding_rows(findings), *coverage_lines(findings))
-        everything = [found for findings in by_method for found in findings]
+            scan, findings, by_method = search(source)
+        done = [rows for rows in by_method if "error" not in rows[0]]
+        for rows in done:
+            title = f"{source.path}: {attacker.method} under attack"
+            if rows[0]["transferred_from"]:
+                title = f"Replayed on {rows[0]['method']}, which was not itself attacked"
+            printer.table(title, finding_rows(rows), *coverage_lines(rows))
+        if outcome.report:
+            picture = (
+                job.outputs[-1].read_bytes()
+                if job
+                else rendered(attack_figure(findings, scan, display))
+            )
+            everything = [row for rows in done for row in rows]
+            outcome.page.add_findings(source.path.name, everything, picture)
         names = job.names if job else {"input": str(source.path), "output": None}
-        rows = [names | finding_row(found) for found in everything]
+        rows = [names | row for rows in by_method for row in rows]
         for row in rows:
             printer.result(row)
-        if outcome.report:
-            outcome.page.add_findings(source.path.name, everything, picture)
         return rows
 
     sources = list(jobs) or batch.sources(read, outcome)

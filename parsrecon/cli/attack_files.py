@@ -1,12 +1,10 @@
 """An attack's two files, and its findings as a resumed run gets them back."""
 
 from collections.abc import Callable
-from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from parsrecon.cli.findings import finding_row
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.output import Printer
+from parsrecon.reports.rows import Row, relabelled
 
 if TYPE_CHECKING:
     from parsrecon.batches.job import Job, Recorder
@@ -14,48 +12,41 @@ if TYPE_CHECKING:
     from parsrecon.io.discovery import Source
     from parsrecon.robustness.attack import Finding
 
-FindingsByMethod = list[list["Finding"]]
-"""Those of the attacked method, then their replays on each other one."""
+
+class Searched(NamedTuple):
+    scan: "Scan"
+    findings: list["Finding"]
+    by_method: list[list[Row]]
+    """The rows of the attacked method, then those of each replay, or its one failure."""
 
 
 def attack_job(
-    job: "Job",
-    search: Callable[["Source"], tuple["Scan", FindingsByMethod]],
-    labels: list[str],
-    printer: Printer,
-) -> tuple[FindingsByMethod, Path | None]:
-    """The findings. Those of an earlier run have no arrays, and come with that run's picture."""
-    by_method: FindingsByMethod = []
+    job: "Job", search: Callable[["Source"], Searched], labels: list[str], printer: Printer
+) -> list[list[Row]]:
+    """The rows of each method, from this run or from an earlier one."""
+    by_method: list[list[Row]] = []
     picture = job.outputs[-1]
 
     def write(record: "Recorder") -> None:
-        from parsrecon.io.provenance import RECORD_NAME, encode_record
+        from parsrecon.io.provenance import encode_record
         from parsrecon.io.writer import write_scan
         from parsrecon.reports.figures import attack_figure, save_figure
         from parsrecon.robustness.attack import attacked_scan
 
-        scan, by_method[:] = search(job.source)
-        results = [list(map(_without_labels, findings)) for findings in by_method]
-        attacked = attacked_scan(scan, by_method[0])
-        write_scan(job.output, attacked, job.product.settings, lambda: record(results))
+        scan, findings, by_method[:] = search(job.source)
+        done = [rows for rows in by_method if "error" not in rows[0]]
+        results = [[relabelled(row, None) for row in rows] for rows in done]
+        fields = record(results) | {"is_partial": len(done) < len(by_method)}
+        write_scan(job.output, attacked_scan(scan, findings), job.product.settings, lambda: fields)
         mark = encode_record("picture", command=job.product.command)
-        save_figure(attack_figure(by_method[0]), picture, {RECORD_NAME: mark})
+        save_figure(attack_figure(findings, scan, job.product.display), picture, mark)
 
     results, was_skipped = job.run(write)
     if not was_skipped:
         printer.note(f"wrote {job.output} and {picture}")
-        return by_method, None
+        return by_method
     printer.note_skipped(job.output)
     return [
-        [_restored(row, labels[at], labels[0] if at else None) for row in rows]
+        [relabelled(row, labels[at], labels[0] if at else None) for row in rows]
         for at, rows in enumerate(results)
-    ], picture
-
-
-def _without_labels(found: "Finding") -> Row:
-    """A method's label may be a path."""
-    return finding_row(found) | {"method": None, "transferred_from": None}
-
-
-def _restored(row: Row, method: str, transferred_from: str | None) -> Any:
-    return SimpleNamespace(**row | {"method": method, "transferred_from": transferred_from})
+    ]

@@ -1,4 +1,5 @@
-from dataclasses import asdict
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -6,49 +7,43 @@ import click
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
-from parsrecon.cli.findings import BUDGETS, Outcome, finding_row, local_row, outcome_options
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.findings import BUDGETS, Outcome, objective_options, outcome_options
+from parsrecon.cli.output import Printer, complain
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
+from parsrecon.cli.targets import display_options, reading_settings, target_options
+from parsrecon.data.display import Display
+from parsrecon.names import AUDITED_METHODS
+from parsrecon.reports.rows import Row
+from parsrecon.reports.text import percent
 
 if TYPE_CHECKING:
+    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
-    from parsrecon.robustness.audit import Audit
-
-
-def _row(result: "Audit") -> Row:
-    from parsrecon.robustness.sampling import ACCELERATIONS
-
-    sampling = result.sampling
-    return {
-        **finding_row(result.worst),
-        "slices": sorted({found.slice for found in result.findings}),
-        "attacks": [finding_row(found) for found in result.findings],
-        "detail_recovered": result.detail_recovered,
-        "details": [
-            {key: getattr(detail, key) for key in ("kind", "size", "contrast", "recovered")}
-            for detail in result.details
-        ],
-        "sampling": sampling
-        and {"accelerations": ACCELERATIONS, **asdict(sampling), "falls": sampling.falls},
-        **local_row(result.local),
-        "g_factor": result.g_factor,
-    }
 
 
 @click.command()
-@options.method_option("parseval", "wavelet", "zero-filled")
+@options.method_option(*AUDITED_METHODS)
 @options.max_gain_option
 @options.slices_option("the middle one")
 @options.single_option(
     "--budget",
     type=BUDGETS,
     show_default="0.001,0.01,0.03",
-    help="The perturbations' norms, as shares of the data's.",
+    help="The perturbations' norms, as shares of the data's. Tables give the one nearest 0.01.",
 )
-@click.option("--steps", type=int, show_default="14", help="Gradient steps for each budget.")
+@objective_options("magnitude", " A search for error follows it, for PSNR and SSIM.")
+@click.option(
+    "--steps", type=int, show_default="14", help="Gradient steps for each budget and search."
+)
+@options.single_option(
+    "--summary",
+    type=options.ANY_PATH,
+    help="Save each method's mean and spread over the scans, as .csv, .md or .tex.",
+)
 @outcome_options
-@options.force_option
+@target_options((".png",), "no figures are saved")
+@display_options
 @reader_options
 @undersampler_options
 @options.device_option
@@ -59,9 +54,13 @@ def audit(
     max_gain: float | None,
     slices: slice | None,
     budget: tuple[float, ...] | None,
+    objective: str,
+    region: tuple[int, int, int, int] | None,
     steps: int | None,
+    summary: Path | None,
     outcome: Outcome,
-    force: bool,
+    targets: Targets,
+    display: Display,
     reader: Reader,
     undersampler: Undersampler,
     device: str,
@@ -72,46 +71,64 @@ def audit(
 
     Every method, one for each -m, gets the same four tests: the worst perturbation over budgets;
     small text and spots added to the data; more samples and other masks; and noise, with the most
-    amplified pattern. INPUTS are as for attack.
+    amplified pattern. Zero-filling is shown as the baseline. INPUTS are as for attack. With -o,
+    each scan's figures are saved as PNG and PDF.
 
     \b
     Examples:
       parsrecon audit image.h5 --report audit.html
+      parsrecon audit scans/ -m parseval,name=Ours -m wavelet --summary table.tex -o figures/
       parsrecon audit image.h5 -m parseval -m model.h5 -m wavelet --fail-above 10
     """
-    from parsrecon.batches.methods import method_files
-    from parsrecon.methods.registry import load_method
+    from parsrecon.batches.auditing import AuditRun
+    from parsrecon.batches.auditor import Auditor
+    from parsrecon.reports.summary import summary_notes, summary_rows
     from parsrecon.reports.tables import audit_rows, coverage_lines
-    from parsrecon.robustness.attack import Attacker, slice_numbers
-    from parsrecon.robustness.audit import LATER_TESTS, audit_searches, run_audit
+    from parsrecon.robustness.attack import Objective
+    from parsrecon.robustness.audit import audit_searches
 
-    searches, seed = audit_searches(**options.given(budgets=budget, steps=steps)), undersampler.seed
-    attackers = [
-        Attacker(load_method(name, max_gain), searches, None, seed, device)
-        for name in dict.fromkeys(method)
-    ]
+    searches = audit_searches(**options.given(budgets=budget, steps=steps))
+    aim = Objective(objective, region)
+    auditor = Auditor(method, searches, aim, undersampler.seed, device, max_gain)
+    run = AuditRun(auditor, slices, targets, display, outcome.report, summary)
+    sources = run.plan(
+        batch.find(targets.folder),
+        reading_settings(reader, slices) | undersampler.settings,
+        [undersampler.mask, reader.maps],
+        [batch.csv],
+        is_whole=batch.shard[1] == 1,
+    )
 
-    def work(source: "Source") -> list[Row]:
+    def open_scan(source: "Source") -> tuple["Scan", "Scan"]:
         original = reader.open(source, printer)
         scan = undersampler.apply_if_full(original, source.path, printer)
-        total = sum(
-            len(slice_numbers(scan, slices)) * each.steps + LATER_TESTS for each in attackers
-        )
         printer.note_device(device)
-        with printer.progress(source.path.name, total) as advance:
-            results = [run_audit(each, scan, original, slices, advance) for each in attackers]
-        rows = [{"input": str(source.path), **_row(result)} for result in results]
-        for row in rows:
-            printer.result(row)
-        printer.table(
-            f"{source.path}, slices {', '.join(map(str, rows[0]['slices']))}",
-            audit_rows(results),
-            *coverage_lines([result.worst for result in results]),
+        return scan, original
+
+    def work(source: "Source") -> list[Row]:
+        rows = run.audit(
+            source,
+            open_scan,
+            printer.progress,
+            lambda name, error: complain(f"{source.path}: {name}: {error}"),
+            printer.note_skipped,
         )
-        if outcome.report:
-            outcome.page.add_audits(source.path.name, results, scan.acceleration)
+        done = [row for row in rows if "error" not in row]
+        printer.table(
+            f"{source.path}, slices {', '.join(map(str, done[0]['slices']))}, "
+            f"attacked at {percent(done[0]['budget'])}",
+            audit_rows(done),
+            *coverage_lines([attack for row in done for attack in row["attacks"]]),
+        )
+        for row in (rows := run.asked_for(rows)):
+            printer.result(row)
         return rows
 
-    models = method_files(*(each.method for each in attackers))
-    sources = batch.sources([*models, undersampler.mask, reader.maps], outcome)
-    batch.run(sources, work, printer, Targets(force=force), outcome, side_by_side=False)
+    def close(rows: list[Row]) -> None:
+        if any(row["scans"] > 1 for row in run.summary):
+            printer.table("All scans", summary_rows(run.summary), *summary_notes(run.summary))
+        for path in run.finish(rows):
+            printer.note(f"wrote {path}")
+
+    gate = replace(outcome, report=None)
+    batch.run(sources, work, printer, targets, gate, side_by_side=False, close=close)

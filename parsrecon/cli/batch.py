@@ -1,7 +1,7 @@
 """Running a command over many inputs, so that one bad file costs only itself."""
 
-import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING
 import click
 
 from parsrecon.backend.threads import in_parallel, usable_cores, using_cores
+from parsrecon.batches.attempts import Attempt, Work, attempt, settle
 from parsrecon.batches.files import Paths, check_apart
 from parsrecon.batches.targets import Product, Targets
 from parsrecon.cli.findings import Outcome
 from parsrecon.cli.options import ANY_PATH, Pattern, option_group
-from parsrecon.cli.output import Held, Printer, Row, complain, holding_output, release
+from parsrecon.cli.output import Held, Printer, complain, holding_output, release
 from parsrecon.cli.streams import names_on_stdin
 from parsrecon.cli.table import Table
-from parsrecon.errors import InputError, NotAScanError, ParsreconError, SettingError
+from parsrecon.errors import InputError, ParsreconError, SettingError
+from parsrecon.reports.csv_text import csv_text
+from parsrecon.reports.rows import Row
+from parsrecon.reports.summary import finite
+from parsrecon.reports.text import percent, search_label
 
 if TYPE_CHECKING:
     from parsrecon.batches.job import Job
@@ -46,7 +51,7 @@ class Batch:
         if not 0 <= self.shard[0] < self.shard[1]:
             raise SettingError("--shard I/N counts from 0, so I must be below N")
 
-    def _sources(self, leave_out: Path | None = None) -> list["Source"]:
+    def find(self, leave_out: Path | None = None) -> list["Source"]:
         from parsrecon.io.discovery import find_sources
 
         paths = [
@@ -62,7 +67,7 @@ class Batch:
         """For a command that writes no file for each input."""
         from parsrecon.batches.plan import source_files
 
-        sources = self._sources()
+        sources = self.find()
         check_apart([*source_files(sources), *also_read], [self.csv, outcome.report])
         return sources
 
@@ -71,72 +76,64 @@ class Batch:
     ) -> dict["Source", "Job"]:
         from parsrecon.batches.plan import plan_jobs
 
-        sources = self._sources(targets.folder)
+        sources = self.find(targets.folder)
         jobs = plan_jobs(sources, targets, product, also_read, [self.csv, outcome.report])
         return {job.source: job for job in jobs}
 
     def run(
         self,
         sources: list["Source"],
-        work: Callable[["Source"], list[Row]],
+        work: Work,
         printer: Printer,
         targets: Targets,
         outcome: Outcome = _NO_OUTCOME,
         side_by_side: bool = True,
+        close: Callable[[list[Row]], None] | None = None,
     ) -> None:
         """`work` prints its own results, and returns them.
 
         With `side_by_side`, many inputs get a core each. What they print still comes in order.
+        `close` gets all the rows, and takes the place of the closing means.
         """
-        own, rows = sources[self.shard[0] :: self.shard[1]], list[Row]()
-        table = self.csv and Table(self.csv, targets, [source.path for source in own])
+        own = sources[self.shard[0] :: self.shard[1]]
+        table = self.csv and Table(self.csv, targets, "input,", tuple(s.path for s in own))
         if table:
             table.check()
         outcome.check(targets)
-        counts = {"done": 0, "failed": 0}
-        for source, result in zip(
-            own, self._results(own, work, printer, side_by_side), strict=True
-        ):
-            if isinstance(result, list):
-                rows += result
-                counts["done"] += 1
-            elif source.was_found and isinstance(result, NotAScanError):
-                printer.note(f"{source.path}: passed over: {result}")
-            elif isinstance(result, SettingError) and not any(counts.values()):
-                raise result
-            else:
-                complain(f"{source.path}: {result}")
-                rows.append({"input": str(source.path), "error": str(result)})
-                printer.result(rows[-1])
-                counts["failed"] += 1
-        if len(sources) > 1:
-            printer.note(_summary(counts, rows))
+
+        def on_failure(row: Row, error: ParsreconError) -> None:
+            complain(f"{row['input']}: {error}")
+            printer.result(row)
+
+        scans = list(
+            settle(
+                zip(own, self._results(own, work, printer, side_by_side), strict=True),
+                on_failure,
+                lambda source, error: printer.note(f"{source.path}: passed over: {error}"),
+            )
+        )
+        rows = [row for scan in scans for row in scan]
         if table:
-            table.save(rows)
+            table.save(csv_text(rows))
+        if close:
+            close(rows)
+        if len(sources) > 1:
+            for line in _closing_lines(scans, [] if close else rows):
+                printer.note(line)
         outcome.finish(rows, printer, targets)
-        if counts["failed"]:
+        if any("error" in row for row in rows):
             click.get_current_context().exit(1)
 
     def _results(
-        self,
-        sources: list["Source"],
-        work: Callable[["Source"], list[Row]],
-        printer: Printer,
-        side_by_side: bool,
-    ) -> Iterator[list[Row] | ParsreconError]:
-        def attempt(source: "Source") -> list[Row] | ParsreconError:
-            try:
-                return work(source)
-            except ParsreconError as error:
-                return error
-
-        def quietly(at: int) -> tuple[list[Row] | ParsreconError, Held]:
+        self, sources: list["Source"], work: Work, printer: Printer, side_by_side: bool
+    ) -> Iterator[Attempt]:
+        def quietly(at: int) -> tuple[Attempt, Held]:
             with holding_output() as held:
-                return attempt(sources[at]), held
+                return attempt(work, sources[at]), held
 
         with using_cores(self.jobs):
             if not (side_by_side and 1 < usable_cores() <= len(sources) / _INPUTS_FOR_EACH_CORE):
-                yield from map(attempt, sources)
+                yield from (attempt(work, source) for source in sources)
                 return
             with printer.progress("scans", len(sources)) as advance:
                 for result, held in in_parallel(quietly, len(sources)):
@@ -145,20 +142,39 @@ class Batch:
                     yield result
 
 
-def _summary(counts: dict[str, int], rows: list[Row]) -> str:
-    means = [
+def _closing_lines(scans: list[list[Row]], averaged: list[Row]) -> list[str]:
+    """How many scans were done, and the means. No mean mixes methods or budgets."""
+    counts = Counter({"done": 0})
+    for rows in scans:
+        failed = ["error" in row for row in rows]
+        counts["failed" if all(failed) else "partly done" if any(failed) else "done"] += 1
+    tally = ", ".join(f"{count} {state}" for state, count in counts.items())
+    groups: dict[str, list[Row]] = {}
+    for row in averaged:
+        if "error" not in row:
+            groups.setdefault(_group(row), []).append(row)
+    means = {name: text for name, rows in groups.items() if (text := _means(rows))}
+    if len(means) == 1:
+        return [f"{tally}; mean {text}" for text in means.values()]
+    return [tally] + [
+        f"{name}, over {len({row['input'] for row in groups[name]})} scans: mean {text}"
+        for name, text in means.items()
+    ]
+
+
+def _group(row: Row) -> str:
+    if "budget" not in row:
+        return row.get("method", "")
+    action = "replayed" if row["transferred_from"] else "attacked"
+    return f"{row['method']}{search_label(row)}, {action} at {percent(row['budget'])}"
+
+
+def _means(rows: list[Row]) -> str:
+    return ", ".join(
         style.format(statistics.fmean(values))
         for key, style in _AVERAGED.items()
-        if (
-            values := [
-                row[key] for row in rows if row.get(key) is not None and math.isfinite(row[key])
-            ]
-        )
-    ]
-    tally = ", ".join(
-        f"{count} {state}" for state, count in counts.items() if count or state == "done"
+        if (values := finite(row.get(key) for row in rows))
     )
-    return f"{tally}; mean {', '.join(means)}" if means else tally
 
 
 def _anticipated(context: click.Context, _: object, inputs: tuple[str, ...]) -> tuple[str, ...]:

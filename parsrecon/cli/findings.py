@@ -1,4 +1,4 @@
-"""What the commands that measure a gain share: their JSON, their report and their gate."""
+"""What the commands that measure a gain share: their options, their report and their gate."""
 
 import math
 from dataclasses import dataclass
@@ -8,53 +8,48 @@ from typing import TYPE_CHECKING
 
 import click
 
-from parsrecon.batches.files import REMOVE_OR_FORCE, check_free, starts_with_mark
+from parsrecon.batches.run_files import page_title, report_file
 from parsrecon.batches.targets import Targets
-from parsrecon.cli.options import ANY_PATH, FiniteRange, numbers, option_group
-from parsrecon.cli.output import Printer, Row
-from parsrecon.errors import SettingError
-from parsrecon.io.atomic import together
-from parsrecon.reports.text import printable
+from parsrecon.cli.options import (
+    ANY_PATH,
+    Decorator,
+    FiniteRange,
+    Pattern,
+    numbers,
+    option_group,
+    single_option,
+)
+from parsrecon.cli.output import Printer
+from parsrecon.reports.rows import Row
+from parsrecon.reports.text import printable, search_label
 
 if TYPE_CHECKING:
     from parsrecon.reports.page import Page
-    from parsrecon.robustness.attack import Finding
-    from parsrecon.robustness.audit import LocalGains
 
-_FINDING_KEYS = (
-    "method",
-    "slice",
-    "budget",
-    "gain",
-    "magnitude_gain",
-    "noise_gain",
-    "gain_bound",
-    "scan_gain_bound",
-    "bound_assumes",
-    "gradient_steps",
-    "approximate_gradient",
-    "psnr_clean",
-    "psnr_attacked",
-    "perturbation_norm",
-    "transferred_from",
-)
 BUDGETS = numbers(float, "0.01 or 0.001,0.01")
+_REGION = Pattern(
+    "A:B,C:D", r"(\d+):(\d+),(\d+):(\d+)", lambda *edges: tuple(map(int, edges)), "100:140,90:150"
+)
 
 
-def finding_row(found: "Finding") -> Row:
-    return {key: getattr(found, key) for key in _FINDING_KEYS}
+def objective_options(default: str, more_help: str = "") -> Decorator:
+    objective = click.option(
+        "--objective",
+        type=click.Choice(["change", "magnitude", "error"]),
+        default=default,
+        help="What the search makes large: the change of the complex image, that of the magnitude "
+        f"image, or the error against the reference.{more_help}",
+    )
+    region = single_option(
+        "--region",
+        type=_REGION,
+        help="Count only rows A up to B and columns C up to D, as the image is stored.",
+    )
+    return lambda command: objective(region(command))
 
 
-def local_row(local: "LocalGains") -> Row:
-    return {
-        "jacobian_singular_values": local.spectrum.singular_values,
-        "noise_amplification": local.typical_noise,
-        "noise_amplification_p99": local.worst_noise,
-    }
-
-
-def _title() -> str:
-    return f"parsrecon {click.get_current_context().info_name}"
+def _command() -> str:
+    return str(click.get_current_context().info_name)
 
 
 @dataclass(frozen=True)
@@ -63,31 +58,20 @@ class Outcome:
     fail_above: float | None
 
     def check(self, targets: Targets) -> None:
-        """A resumed run replaces its earlier report, since it writes every section again."""
-        if not self.report:
-            return
-        if self.report.suffix.lower() not in (".html", ".htm"):
-            raise SettingError("a report's name ends in .html")
-        if targets.skip_existing:
-            is_ours = starts_with_mark(self.report, f"<title>{_title()}</title>")
-            check_free(self.report, is_ours, REMOVE_OR_FORCE)
-        else:
-            check_free(self.report, targets.force)
+        if self.report:
+            report_file(self.report, targets, _command()).check()
 
     @cached_property
     def page(self) -> "Page":
         from parsrecon.reports.page import Page
 
-        return Page(_title())
+        return Page(page_title(_command()))
 
     def finish(self, rows: list[Row], printer: Printer, targets: Targets) -> None:
         """Save the report, and exit with 3 if a gain is past the limit."""
         if self.report:
-            for row in rows:
-                if "error" in row:
-                    self.page.add_failure(Path(row["input"]).name, row["error"])
-            with together([self.report], lambda: self.check(targets)):
-                self.page.save(self.report)
+            self.page.add_failures(rows)
+            report_file(self.report, targets, _command()).save(self.page.html())
             printer.note(f"wrote {self.report}")
         if self.fail_above is None:
             return
@@ -97,12 +81,15 @@ class Outcome:
                 groups.setdefault((row["input"], row["method"]), []).append(row)
         has_tripped = False
         for (name, method), group in groups.items():
+            found = [each for row in group for each in row.get("attacks", [row])]
+            gains = [each[key] for each in found for key in ("gain", "magnitude_gain")]
             # A gain that is not a number must not pass.
-            gain = max(math.inf if math.isnan(row["gain"]) else row["gain"] for row in group)
+            gain = max(math.inf if math.isnan(gain) else gain for gain in gains)
             tried = sorted({at for row in group for at in row.get("slices", [row["slice"]])})
             has_tripped |= gain > self.fail_above
             verdict = "is above" if gain > self.fail_above else "is within"
-            line = f"{name}: {method}: gain {gain:.2f} {verdict} {self.fail_above:g}"
+            line = f"{name}: {method}: gain {gain:.2f}{search_label(group[0])} {verdict}"
+            line += f" {self.fail_above:g}"
             click.echo(printable(f"{line}; slices tried: {', '.join(map(str, tried))}"), err=True)
         if has_tripped:
             click.get_current_context().exit(3)

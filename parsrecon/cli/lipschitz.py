@@ -6,15 +6,19 @@ import click
 from parsrecon.batches.files import check_outputs
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
-from parsrecon.cli.findings import Outcome, finding_row, local_row, outcome_options
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.findings import Outcome, outcome_options
+from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
+from parsrecon.cli.targets import display_options
+from parsrecon.data.display import Display
 from parsrecon.errors import InputError, SettingError
 from parsrecon.names import DEFAULT_METHOD
+from parsrecon.reports.rows import Row, finding_row, local_row
 from parsrecon.reports.text import bound, coverage_text, local_text, method_bound_text
 
 if TYPE_CHECKING:
+    from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
     from parsrecon.methods.base import Reconstructor
     from parsrecon.robustness.attack import Finding
@@ -49,6 +53,7 @@ _FIGURE_ENDINGS = (".png", ".pdf", ".svg")
 )
 @outcome_options
 @options.force_option
+@display_options
 @reader_options
 @undersampler_options
 @options.device_option
@@ -64,6 +69,7 @@ def lipschitz(
     output: Path | None,
     outcome: Outcome,
     force: bool,
+    display: Display,
     reader: Reader,
     undersampler: Undersampler,
     device: str,
@@ -108,7 +114,7 @@ def lipschitz(
     row: Row = {"method": name, "gain_bound": gain_bound}
     if scan_path:
         search = options.given(budget=budget, steps=steps)
-        suited, findings, local = _measure(
+        scan, findings, local = _measure(
             reconstructor,
             scan_path,
             sources[0],
@@ -122,7 +128,7 @@ def lipschitz(
         worst = max(findings, key=lambda found: found.gain)
         row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
         row["slices"] = [found.slice for found in findings]
-        layers = suited.spectra(worst.measured.acquisition)
+        layers = reconstructor.for_scan(scan).spectra(worst.measured.acquisition)
     else:
         mask = undersampler.mask_for((256, 256)).astype("float32")
         layers = reconstructor.spectra(Acquisition(mask[None, None]))
@@ -150,8 +156,11 @@ def lipschitz(
         title = f"On {scan_path}, with the scale following the data: {local_text(local)}"
         printer.table(title, finding_rows(findings), *coverage_lines(findings))
         if outcome.report:
-            outcome.page.add_findings(scan_path.name, findings)
-            outcome.page.add_local_gains("Noise, and the most amplified pattern", [(worst, local)])
+            from parsrecon.reports.figures import attack_figure, rendered, view_of
+
+            picture = rendered(attack_figure(findings, scan, display))
+            outcome.page.add_findings(scan_path.name, findings, picture)
+            outcome.page.add_local_gains(worst, local, view_of(scan, worst, display))
     outcome.finish([row], printer, Targets(force=force))
 
 
@@ -165,7 +174,7 @@ def _measure(
     undersampler: Undersampler,
     device: str,
     printer: Printer,
-) -> tuple["Reconstructor", list["Finding"], "LocalGains"]:
+) -> tuple["Scan", list["Finding"], "LocalGains"]:
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import local_gains
     from parsrecon.robustness.searches import BudgetSearch
@@ -178,7 +187,7 @@ def _measure(
         with printer.progress(path.name, total) as advance:
             findings = attacker.run(scan, slices, advance)
             worst = max(findings, key=lambda found: found.gain)
-            return method.for_scan(scan), findings, local_gains(attacker, scan, worst)
+            return scan, findings, local_gains(attacker, scan, worst)
     except InputError as error:
         printer.result({"input": str(path), "error": str(error)})
         raise InputError(f"{path}: {error}") from error

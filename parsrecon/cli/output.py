@@ -11,10 +11,8 @@ from typing import Any
 
 import click
 
+from parsrecon.reports.rows import Row
 from parsrecon.reports.text import printable
-
-Row = dict[str, Any]
-
 
 Held = list[Callable[[], None]]
 _held: ContextVar[Held | None] = ContextVar("held", default=None)

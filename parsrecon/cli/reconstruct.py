@@ -6,12 +6,13 @@ import click
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import Undersampler, undersampler_options
 from parsrecon.cli.targets import display_options, reading_settings, target_options
 from parsrecon.data.display import Display
 from parsrecon.io.formats import IMAGE_OUTPUTS
+from parsrecon.reports.rows import Row
 from parsrecon.reports.text import bound, coverage_text, scores_text
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def reconstruct(
         row = reconstruct_job(jobs[source], runner, open_scan, printer.progress)
         if row["seconds"] is None:
             printer.note_skipped(row["output"])
-        facts = [row["layout"], f"{row['acceleration']:.2f}×", method]
+        facts = [row["layout"], f"{row['acceleration']:.2f}×", str(reconstructor)]
         facts.append(f"gain bound {bound(row['gain_bound'])}")
         if reconstructor.chooses_gain and row["coils"] > 1:
             facts[-1] += f" (chosen for this mask and {row['coils']} coils; --max-gain sets it)"

@@ -7,9 +7,10 @@ import click
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.batch import Batch, batch_options
-from parsrecon.cli.output import Printer, Row
+from parsrecon.cli.output import Printer
 from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.errors import InputError
+from parsrecon.reports.rows import Row
 from parsrecon.reports.text import scores_text
 
 if TYPE_CHECKING:

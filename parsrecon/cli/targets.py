@@ -19,16 +19,17 @@ def reading_settings(reader: Reader, slices: slice | None = None) -> dict[str, A
 
 
 def target_options(allowed: tuple[str, ...], default: str) -> Decorator:
+    format_option = click.option(
+        "--format",
+        type=click.Choice([ending[1:] for ending in allowed]),
+        show_default=allowed[0][1:],
+        help="Of the files in an output folder.",
+    )
     return option_group(
         "targets",
         Targets,
         output_option(f"A file, or a folder that mirrors the inputs' tree. Without it, {default}."),
-        click.option(
-            "--format",
-            type=click.Choice([ending[1:] for ending in allowed]),
-            show_default=allowed[0][1:],
-            help="Of the files in an output folder.",
-        ),
+        *[format_option] * (len(allowed) > 1),
         force_option,
         click.option(
             "--skip-existing",

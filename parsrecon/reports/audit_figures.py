@@ -3,108 +3,138 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import uniform_filter
 
+from parsrecon.data.display import Display
+from parsrecon.data.view import View
 from parsrecon.operators.fourier import crop
-from parsrecon.reports.figures import as_image, show_image
-from parsrecon.reports.text import percent, short
+from parsrecon.reports.figures import OF_WHITE, as_image, map_top, of_white, reference_of, view_of
+from parsrecon.reports.plots import budget_figure, sampling_figure
+from parsrecon.reports.rows import Row
+from parsrecon.reports.sheets import Box, Panel, Strip, sheet
+from parsrecon.reports.text import percent, quality_text, search_label
 from parsrecon.robustness.attack import Finding
-from parsrecon.robustness.audit import Audit, LocalGains
-from parsrecon.robustness.details import CONTRASTS
-from parsrecon.robustness.sampling import ACCELERATIONS, NESTED_KINDS, USUAL_ACCELERATION
+from parsrecon.robustness.audit import Audit, AuditedScan, LocalGains
+from parsrecon.robustness.details import CONTRASTS, Detail
 
-# A bound far above every gain would flatten the plot; the tables still give it.
-_HIGHEST_DRAWN_BOUND = 100
-
-
-def _legend(axis: Axes, handles: list, labels: list[str]) -> None:
-    for text in axis.legend(
-        handles, labels, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1)
-    ).get_texts():
-        text.set_parse_math(False)
+FIGURES = ("images", "attacked", "budget", "details", "sampling", "noise")
+_ZOOM = 4
 
 
-def gain_figure(curves: Sequence[Sequence[Finding]]) -> Figure:
-    """Gain against budget, with a curve of findings for each method."""
-    figure = Figure((9, 4), layout="constrained")
-    axis, handles, labels = figure.subplots(), [], []
-    for at, curve in enumerate(curves):
-        budgets = [100 * found.budget for found in curve]
-        for key, style, label in (
-            ("scan_gain_bound", "_--", "proved bound"),
-            ("gain", "o-", "worst found"),
-            ("noise_gain", "x:", "random noise"),
-        ):
-            values = [getattr(found, key) for found in curve]
-            if key != "scan_gain_bound" or (
-                None not in values and max(values) < _HIGHEST_DRAWN_BOUND
-            ):
-                handles += axis.plot(budgets, values, style, color=f"C{at}")
-                labels.append(f"{short(curve[0].method)}: {label}")
-    axis.set(xscale="log", xlabel="size of the perturbation", ylabel="gain", ylim=(0, None))
-    axis.set_xticks(budgets, [percent(found.budget) for found in curve])
-    axis.minorticks_off()
-    _legend(axis, handles, labels)
-    return figure
-
-
-def detail_figure(audits: Sequence[Audit]) -> Figure:
-    """Close-ups at the middle contrast."""
-    shown = [
-        [detail for detail in audit.details if detail.contrast == CONTRASTS[1]] for audit in audits
-    ]
-    top = max(detail.seen.max() for details in shown for detail in details)
-    figure = Figure((2.1 * len(shown[0]), 2.25 * (len(audits) + 1)), layout="constrained")
-    first, *rows = figure.subplots(len(audits) + 1, len(shown[0]))
-    for axis, detail in zip(first, shown[0], strict=True):
-        show_image(axis, detail.inserted, top, f"inserted: {detail.kind}, {detail.size} px")
-    for axes, audit, details in zip(rows, audits, shown, strict=True):
-        for axis, detail in zip(axes, details, strict=True):
-            show_image(
-                axis, detail.seen, top, f"{short(audit.worst.method)[-16:]}: {detail.recovered:.0%}"
-            )
-    return figure
-
-
-def sampling_figure(audits: Sequence[Audit]) -> Figure:
-    figure = Figure((13, 4), layout="constrained")
-    *nested, by_kind = figure.subplots(1, len(NESTED_KINDS) + 1, sharey=True)
-    results, handles = [audit.sampling for audit in audits if audit.sampling], []
-    for result in results:
-        for axis, kind in zip(nested, NESTED_KINDS, strict=True):
-            axis.plot([f"{factor}×" for factor in ACCELERATIONS], result.nested[kind], "o-")
-            axis.set(title=f"nested {kind} masks", xlabel="acceleration")
-        handles += by_kind.plot(list(result.kinds), list(result.kinds.values()), "o")
-    nested[0].set_ylabel("PSNR, dB")
-    by_kind.set_title(f"each kind at {USUAL_ACCELERATION}×")
-    by_kind.tick_params("x", labelrotation=60, labelrotation_mode="xtick")
-    _legend(by_kind, handles, [short(audit.worst.method) for audit in audits])
-    return figure
-
-
-def local_figure(results: Sequence[tuple[Finding, LocalGains]]) -> Figure:
-    """For each method: its noise map, its most amplified pattern, and what that becomes."""
-    rows = np.array(
-        [
-            [
-                local.noise_map,
-                as_image(found, local.spectrum.pattern),
-                np.abs(crop(local.spectrum.response, found.clean.shape)),
-            ]
-            for found, local in results
-        ]
+def audit_figures(
+    audited: AuditedScan, audits: Sequence[Audit], rows: Sequence[Row], display: Display
+) -> dict[str, Figure]:
+    """By their names in `FIGURES`."""
+    findings = [audit.pictured for audit in audits]
+    reference = reference_of(audited.scan, audited.slice)
+    view = view_of(audited.scan, findings[0], display)
+    details = [("reference", audited.detail_test.in_reference())]
+    details += [(audit.worst.method, audit.details) for audit in audits]
+    figures = (
+        _images_figure(findings, reference, view),
+        _attacked_figure(findings, reference, view),
+        budget_figure(rows),
+        _detail_figure(details, view),
+        sampling_figure(rows),
+        local_figure([(audit.pictured, audit.local) for audit in audits], view),
     )
-    tops = [rows[:, 0].max(), *[np.percentile(rows[:, 2], 99.95, (1, 2)).max()] * 2]
-    figure = Figure((12, 3.3 * len(results)), layout="constrained")
-    for (found, local), images, axes in zip(
-        results, rows, figure.subplots(len(results), 3, squeeze=False), strict=True
-    ):
-        titles = (
-            f"{short(found.method)}: noise",
-            "most amplified pattern",
-            f"its image: gain {local.spectrum.singular_values[0]:.2f}",
+    return dict(zip(FIGURES, figures, strict=True))
+
+
+def _images_figure(findings: Sequence[Finding], reference: np.ndarray | None, view: View) -> Figure:
+    """The reference and each method's image, over its error."""
+    images = [
+        Panel(f.clean, f.method + quality_text(f.psnr_clean, f.ssim_clean), False, None, True)
+        for f in findings
+    ]
+    if reference is None:
+        return sheet([Strip(images)], view)
+    errors = [of_white(found.clean - reference, view) for found in findings]
+    # The worst method, usually the baseline, would leave the others' errors black.
+    top = sorted(map_top([error]) for error in errors)[-2:][0]
+    maps = [Panel(None), *(Panel(error, "error", is_map=True) for error in errors)]
+    first = Panel(reference, "reference\nfully sampled", is_labelled=True)
+    return sheet([Strip([first, *images]), Strip(maps, "", top, OF_WHITE)], view)
+
+
+def worst_region(change: np.ndarray, view: View) -> Box:
+    """The square, as it is shown, that holds the most of a change."""
+    tall = 1 / view.aspect if view.is_transposed else view.aspect
+    side = max(change.shape[0] * tall, change.shape[1]) / _ZOOM
+    sides = np.clip(np.rint([side / tall, side]), 1, change.shape).astype(int)
+    # A narrower sum puts the worst place in the middle, and not at an edge.
+    energy = uniform_filter(np.square(change / view.white), sides // 2 + 1, mode="constant")
+    middle = np.unravel_index(energy.argmax(), change.shape)
+    top, left = np.clip(middle - sides // 2, 0, change.shape - sides)
+    return slice(top, top + sides[0]), slice(left, left + sides[1])
+
+
+def _attacked_figure(
+    findings: Sequence[Finding], reference: np.ndarray | None, view: View
+) -> Figure:
+    """A column for each method: its attacked image, then close-ups of the worst region."""
+    changes = [found.attacked - found.clean for found in findings]
+    boxes = [worst_region(change, view) for change in changes]
+
+    def close_ups(images: Sequence[np.ndarray], is_map: bool = False) -> list[Panel]:
+        return [Panel(image[box], "", is_map) for image, box in zip(images, boxes, strict=True)]
+
+    whole = [
+        Panel(
+            f.attacked,
+            f.method + search_label(vars(f)) + quality_text(f.psnr_attacked, f.ssim_attacked),
+            box=box,
         )
-        for axis, image, top, title in zip(axes, images, tops, titles, strict=True):
-            figure.colorbar(show_image(axis, image, top, title, "magma"), ax=axis, shrink=0.8)
-    return figure
+        for f, box in zip(findings, boxes, strict=True)
+    ]
+    maps = [of_white(change, view) for change in changes]
+    strips = [
+        Strip(whole, f"Attacked at {percent(findings[0].budget)}"),
+        Strip(close_ups([found.attacked for found in findings]), "In the box: attacked"),
+        Strip(close_ups([found.clean for found in findings]), "Not attacked"),
+    ]
+    if reference is not None:
+        strips.append(Strip(close_ups([reference] * len(findings)), "The reference"))
+    strips.append(Strip(close_ups(maps, True), "What the attack changed", map_top(maps), OF_WHITE))
+    return sheet(strips, view)
+
+
+def _detail_figure(results: Sequence[tuple[str, list[Detail]]], view: View) -> Figure:
+    """Close-ups at the middle contrast."""
+    strips = [
+        Strip(
+            [
+                Panel(detail.seen, f"{detail.kind}, {detail.size} px: {detail.recovered:.0%}")
+                for detail in details
+                if detail.contrast == CONTRASTS[1]
+            ],
+            name,
+        )
+        for name, details in results
+        if details
+    ]
+    return sheet(strips, view, side=1.9)
+
+
+def local_figure(results: Sequence[tuple[Finding, LocalGains]], view: View) -> Figure:
+    """A column for each method: its noise, its most amplified pattern, and what that becomes."""
+    noise, patterns, responses = [], [], []
+    for found, local in results:
+        title = f"{found.method}\nin tissue {local.typical_noise:.2f}"
+        noise.append(Panel(local.noise_map, title, is_map=True))
+        if not (spectrum := local.spectrum):
+            patterns.append(Panel(None, "not found: it has no gradient"))
+            responses.append(Panel(None))
+            continue
+        pattern = as_image(found, spectrum.pattern)
+        response = np.abs(crop(spectrum.response, found.clean.shape))
+        gain = f"gain {spectrum.singular_values[0]:.2f}"
+        patterns.append(Panel(pattern / (pattern.max() or 1), is_map=True))
+        responses.append(Panel(response / (response.max() or 1), gain, is_map=True))
+    top = map_top([local.noise_map for _, local in results])
+    strips = [Strip(noise, "Noise", top, "times a full scan's")]
+    if any(local.spectrum for _, local in results):
+        strips.append(Strip(patterns, "The most amplified pattern", unit="of its peak"))
+        strips.append(Strip(responses, "Its complex image", unit="of its peak"))
+    return sheet(strips, view)

@@ -1,81 +1,108 @@
 """Figures, drawn without a screen."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 
 from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.certify.spectra import LayerSpectrum
+from parsrecon.data.display import Display
+from parsrecon.data.scan import Scan
+from parsrecon.data.view import View
 from parsrecon.io.atomic import replacing
-from parsrecon.operators.fourier import crop, ifft2c
-from parsrecon.reports.text import bound, percent, printable, short
+from parsrecon.io.provenance import RECORD_NAME
+from parsrecon.operators.fourier import crop
+from parsrecon.reports.sheets import Panel, Strip, sheet
+from parsrecon.reports.text import bound, percent, quality_text, search_label
 
 if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
 
 _MOST_ROWS = 8
+OF_WHITE = "% of white"
 
 
-def save_figure(figure: Figure, path: Path, metadata: dict[str, str] | None = None) -> None:
+def rendered(figure: Figure, kind: str = "png", record: str | None = None) -> bytes:
+    """The content of a png, pdf or svg file. Equal figures give equal PNGs and PDFs."""
+    metadata = {
+        "png": {RECORD_NAME: record} if record else {},
+        "pdf": {"Subject": record or "", "CreationDate": None},
+    }.get(kind)
+    content = io.BytesIO()
+    # Journals refuse the Type 3 fonts that are Matplotlib's default.
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(content, format=kind, dpi=110 if kind == "png" else 200, metadata=metadata)
+    return content.getvalue()
+
+
+def save_figure(figure: Figure, path: Path, record: str | None = None) -> None:
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=110, metadata=metadata)
+        partial.write_bytes(rendered(figure, path.suffix[1:].lower(), record))
 
 
-def show_image(
-    axis: Axes, image: np.ndarray, top: float, title: str = "", colours: str = "gray"
-) -> AxesImage:
-    drawn = axis.imshow(image, colours, vmin=0, vmax=top or 1)
-    # Titles hold users' names, which are not TeX.
-    axis.set_title(printable(title), fontsize=10, parse_math=False)
-    axis.set_axis_off()
-    return drawn
+def reference_of(scan: Scan, index: int) -> np.ndarray | None:
+    truth = scan.select(index).truth
+    return np.abs(truth[0]) if truth else None
 
 
-def attack_figure(findings: Sequence["Finding"]) -> Figure:
-    """A row for each of the worst findings. Each column has one scale, as a share of the peak."""
+def view_of(scan: Scan, found: "Finding", display: Display | None) -> View:
+    """By the reference, if there is one, so that no method sets its own window."""
+    reference = reference_of(scan, found.slice)
+    return View.of(found.clean if reference is None else reference, scan.geometry, display)
+
+
+def of_white(image: np.ndarray, view: View) -> np.ndarray:
+    return 100 * np.abs(image) / view.white
+
+
+def map_top(maps: Sequence[np.ndarray]) -> float:
+    """The end of one scale for them all. A few stray pixels do not set it."""
+    return max(float(np.percentile(each, 99.9)) for each in maps)
+
+
+def attack_figure(
+    findings: Sequence["Finding"], scan: Scan, display: Display | None = None
+) -> Figure:
+    """A row for each of the worst findings. All maps have one scale, which shows the gain."""
     cut = sorted(found.gain for found in findings)[-_MOST_ROWS:][0]
     shown = [found for found in findings if found.gain >= cut][:_MOST_ROWS]
-    peak = shown[0].clean.max()
-    rows = [
-        np.stack(
-            [
-                found.clean,
-                found.attacked,
-                np.abs(found.attacked - found.clean),
-                as_image(found, found.perturbation),
-            ]
+    view = view_of(scan, shown[len(shown) // 2], display)
+    changes = [of_white(found.attacked - found.clean, view) for found in shown]
+    strips = []
+    for found, change in zip(shown, changes, strict=True):
+        reference = reference_of(scan, found.slice)
+        action = "replayed" if found.transferred_from else "attacked"
+        panels = [] if reference is None else [Panel(reference, "reference", is_labelled=True)]
+        panels += [
+            Panel(found.clean, f"clean{quality_text(found.psnr_clean, found.ssim_clean)}"),
+            Panel(
+                found.attacked, f"{action}{quality_text(found.psnr_attacked, found.ssim_attacked)}"
+            ),
+            Panel(change, f"difference\nmagnitude gain {found.magnitude_gain:.2f}", is_map=True),
+            Panel(
+                of_white(as_image(found, found.perturbation), view),
+                "perturbation, as an image",
+                is_map=True,
+            ),
+        ]
+        heading = (
+            f"{found.method}, slice {found.slice}, {action} at {percent(found.budget)}"
+            f"{search_label(vars(found))}: gain {found.gain:.2f}, "
+            f"bound {bound(found.scan_gain_bound)}"
         )
-        / peak
-        for found in shown
-    ]
-    tops = [1, 1, *np.percentile(rows, 99.9, (2, 3)).max(0)[2:]]
-    figure = Figure((13.5, 3.3 * len(shown)), layout="constrained")
-    for found, images, axes in zip(
-        shown, rows, figure.subplots(len(shown), 4, squeeze=False), strict=True
-    ):
-        titles = (
-            f"{short(found.method)}, slice {found.slice}",
-            f"{'replayed' if found.transferred_from else 'attacked'} at {percent(found.budget)}",
-            f"difference: gain {found.gain:.2f}, bound {bound(found.scan_gain_bound)}",
-            "perturbation, as an image",
-        )
-        for at, axis in enumerate(axes):
-            drawn = show_image(
-                axis, images[at], tops[at], titles[at], "gray" if at < 2 else "magma"
-            )
-            if at >= 2:
-                figure.colorbar(drawn, ax=axis, shrink=0.8, extend="max")
-    return figure
+        strips.append(Strip(panels, heading, map_top(changes), OF_WHITE))
+    return sheet(strips, view)
 
 
 def as_image(found: "Finding", kspace: np.ndarray) -> np.ndarray:
-    return crop(root_sum_of_squares(ifft2c(kspace)), found.clean.shape)
+    coil_images = found.measured.acquisition.zero_filled_coils(kspace[None])
+    return crop(root_sum_of_squares(coil_images)[0], found.clean.shape)
 
 
 def spectra_figure(layers: Sequence[LayerSpectrum]) -> Figure:

@@ -1,155 +1,191 @@
 """Self-contained HTML reports."""
 
 import base64
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
 
 from parsrecon.certify.spectra import LayerSpectrum
-from parsrecon.io.atomic import replacing
-from parsrecon.reports import audit_figures
-from parsrecon.reports.figures import attack_figure, spectra_figure
-from parsrecon.reports.tables import Rows, audit_rows, coverage_lines, detail_rows, finding_rows
-from parsrecon.reports.text import bound, local_text, printable
+from parsrecon.data.view import View
+from parsrecon.reports.audit_figures import local_figure
+from parsrecon.reports.figures import rendered, spectra_figure
+from parsrecon.reports.plots import budget_figure
+from parsrecon.reports.rows import Row, finding_row
+from parsrecon.reports.summary import summarise, summary_notes, summary_rows
+from parsrecon.reports.tables import (
+    audit_rows,
+    budget_rows,
+    coverage_lines,
+    detail_rows,
+    finding_rows,
+)
+from parsrecon.reports.text import bound, local_text, percent, printable, search_label
 from parsrecon.reports.verdicts import verdict
 from parsrecon.robustness.attack import Finding
-from parsrecon.robustness.audit import Audit, LocalGains
+from parsrecon.robustness.audit import LocalGains
+from parsrecon.robustness.details import CONTRASTS
 from parsrecon.version import VERSION
+
+MOST_PICTURED_SCANS = 20
+"""Each takes some megabytes, and a browser must still open the page."""
+_BLUR = (
+    "A blurry method looks quiet. Zero-filling has the lowest gain and the least noise only "
+    "because it leaves out what was not measured, and with that the fine detail. So read a "
+    "method's gain and noise beside its image and its detail score, and never alone."
+)
+_NOISE = "Noise is relative to a fully sampled scan's. Over √acceleration, it is the g-factor."
 
 
 class Page:
-    """Sections are added as results come in. Scans go by their names, without their folders."""
+    """Parts are added as results come in. Scans go by their names, without their folders."""
 
     def __init__(self, title: str) -> None:
-        self._title, self._sections = title, list[dict[str, Any]]()
+        self._title, self._blocks, self.audits = title, list[tuple[str, Any]](), 0
 
-    def _add(
-        self,
-        level: int,
-        heading: str,
-        text: str = "",
-        tables: Sequence[Rows] = (),
-        figures: Sequence[Figure | Path] = (),
+    def _add(self, kind: str, content: Any) -> None:
+        if content:
+            self._blocks.append((kind, content))
+
+    def _add_picture(self, description: str, png: bytes) -> None:
+        self._add("picture", (description, base64.b64encode(png).decode()))
+
+    def add_audit(
+        self, name: str, rows: Sequence[Row], baseline: Row | None, pictures: Mapping[str, bytes]
     ) -> None:
-        pictures = [_encoded(figure) for figure in figures]
-        self._sections.append(
-            {
-                "level": level,
-                "heading": heading,
-                "text": text,
-                "tables": tables,
-                "pictures": pictures,
-            }
-        )
+        """`rows` has each method's results or its failure, and `pictures` the figures as PNGs."""
+        done = [row for row in rows if "error" not in row]
+        first, self.audits = done[0], self.audits + 1
+        is_pictured = self.audits <= MOST_PICTURED_SCANS
+        self._add("h2", name)
+        self._add("text", _scan_text(first))
+        if is_pictured:
+            self._add_picture("The reference, and each method's image", pictures["images"])
+        self._add("verdicts", [verdict(row, baseline) for row in rows])
+        self._add("table", audit_rows(done))
+        self._add("text", _BLUR)
+        self._add("text", " ".join(coverage_lines([a for row in done for a in row["attacks"]])))
+        if not is_pictured:
+            self._add("text", f"Only {MOST_PICTURED_SCANS} scans are pictured; -o saves them all.")
+            return
 
-    def add_audits(self, name: str, audits: Sequence[Audit], acceleration: float) -> None:
-        slices = sorted({found.slice for found in audits[0].findings})
-        text = f"Undersampled {acceleration:.3g}×. Slices tried: {', '.join(map(str, slices))}."
-        self._add(2, name, text, [[verdict(audit) for audit in audits], audit_rows(audits)])
+        self._add("h3", "1. The worst error found")
+        self._add("text", _attack_text(first))
+        self._add_picture("Each attacked image, and its worst region", pictures["attacked"])
+        self._add_picture("PSNR and gain against budget", pictures["budget"])
+        self._add("table", budget_rows(done))
+
+        self._add("h3", "2. Details that the method has never seen")
         self._add(
-            3,
-            "1. The worst perturbation found",
-            "Each method is attacked on its own. Pictures show the largest budget.",
-            [_with_methods([found for audit in audits for found in audit.findings])],
-            [
-                audit_figures.gain_figure([audit.curve for audit in audits]),
-                attack_figure([audit.curve[-1] for audit in audits]),
-            ],
+            "text",
+            "A word or a spot is added to the data. It scores 100% if it is plain to see, and "
+            "under 50% if blur, ghosts, noise or anatomy hide it. The pictures have a contrast of "
+            f"{percent(CONTRASTS[1])} of white; the table, {' / '.join(map(percent, CONTRASTS))}.",
         )
-        self._add(
-            3,
-            "2. Details that the method has never seen",
-            "Text and spots are added to the data. This share of their contrast comes back.",
-            [detail_rows(audits)],
-            [audit_figures.detail_figure(audits)],
-        )
-        if sampling := audits[0].sampling:
-            source = (
-                " The k-space is simulated from a magnitude image." if sampling.simulated else ""
-            )
-            text = f"Each nested mask holds the one before it, so quality should only rise.{source}"
+        self._add_picture("Close-ups of the details", pictures["details"])
+        self._add("table", detail_rows(done))
+
+        if sampling := first["sampling"]:
+            self._add("h3", "3. More samples, and other masks")
             self._add(
-                3,
-                "3. More samples, and other masks",
-                text,
-                [],
-                [audit_figures.sampling_figure(audits)],
+                "text",
+                "Each nested mask holds the one before it, so quality should only rise."
+                + " The k-space is simulated from a magnitude image." * sampling["simulated"],
             )
-        self.add_local_gains(
-            "4. Noise, and the most amplified pattern",
-            [(audit.worst, audit.local) for audit in audits],
-        )
+            self._add_picture("PSNR under other masks", pictures["sampling"])
+        self._add("h3", f"{3 + bool(sampling)}. Noise, and the most amplified pattern")
+        self._add("text", f"{_NOISE} Below 1, a method is smoothing, or leaving data out.")
+        self._add_picture("Each method's noise", pictures["noise"])
 
-    def add_local_gains(self, heading: str, results: Sequence[tuple[Finding, LocalGains]]) -> None:
-        rows = [
-            {"method": found.method, "for very small changes": local_text(local)}
-            for found, local in results
-        ]
-        text = (
-            "Noise is relative to a fully sampled scan's. Over √acceleration, it is the g-factor."
-        )
-        self._add(3, heading, text, [rows], [audit_figures.local_figure(results)])
+    def add_summary(self, rows: Sequence[Row]) -> None:
+        summary = summarise(rows)
+        self._add("h2", "All scans")
+        self._add("table", summary_rows(summary))
+        self._add("text", " ".join(summary_notes(summary)))
+        self._add_picture("Mean PSNR and gain against budget", rendered(budget_figure(rows)))
 
-    def add_findings(
-        self, name: str, findings: Sequence[Finding], picture: Path | None = None
-    ) -> None:
-        """`picture` is a saved figure of findings that no longer have their images."""
-        worst = max(
-            (found for found in findings if not found.transferred_from),
-            key=lambda found: found.gain,
-        )
-        curve = [f for f in findings if f.slice == worst.slice and not f.transferred_from]
-        figures = [audit_figures.gain_figure([curve])] if len(curve) > 1 else []
-        text = f"Worst gain found: {worst.gain:.2f}. Proved bound: {bound(worst.scan_gain_bound)}."
-        text = " ".join([text, *coverage_lines(findings)])
+    def add_local_gains(self, found: Finding, local: LocalGains, view: View) -> None:
+        self._add("h3", "Noise, and the most amplified pattern")
+        self._add("text", f"For very small changes: {local_text(local)}. {_NOISE}")
+        self._add_picture("The noise", rendered(local_figure([(found, local)], view)))
+
+    def add_findings(self, name: str, findings: Sequence[Finding | Row], picture: bytes) -> None:
+        rows = list(map(finding_row, findings))
+        own = [row for row in rows if not row["transferred_from"]]
+        worst = max(own, key=lambda row: row["gain"])
+        self._add("h2", name)
+        self._add_picture("The clean and the attacked image", picture)
         self._add(
-            2, name, text, [_with_methods(findings)], [*figures, picture or attack_figure(findings)]
+            "text",
+            f"Worst gain found: {worst['gain']:.2f}{search_label(worst)}. "
+            f"Proved bound: {bound(worst['scan_gain_bound'])}. {' '.join(coverage_lines(rows))}",
         )
+        cells = finding_rows(rows)
+        self._add("table", [{"method": _method(row)} | cells[at] for at, row in enumerate(rows)])
+        curve = {f"{row['budget']:g}": row for row in own if row["slice"] == worst["slice"]}
+        if len(curve) > 1:
+            figure = budget_figure([worst | {"psnr": worst["psnr_clean"], "at_budget": curve}])
+            self._add_picture("PSNR and gain against budget", rendered(figure))
 
     def add_layers(self, method: str, proved: str, layers: Sequence[LayerSpectrum]) -> None:
-        text = f"{proved[0].upper()}{proved[1:]}."
-        self._add(2, method, text, [], [spectra_figure(layers)] if layers else [])
+        self._add("h2", method)
+        self._add("text", f"{proved[0].upper()}{proved[1:]}.")
+        if layers:
+            self._add_picture("Each layer's singular values", rendered(spectra_figure(layers)))
 
-    def add_failure(self, name: str, error: str) -> None:
-        self._add(2, name, f"Not tested: {error}")
+    def add_failures(self, rows: Sequence[Row]) -> None:
+        """Of whole scans."""
+        for row in rows:
+            if "error" in row and "method" not in row:
+                self._add("h2", Path(row["input"]).name)
+                self._add("text", f"Not tested: {row['error']}")
 
-    def save(self, path: Path) -> None:
-        environment = jinja2.Environment(
-            autoescape=True, finalize=lambda text: printable(str(text).replace("\n", " "))
-        )
+    def html(self) -> str:
+        environment = jinja2.Environment(autoescape=True, finalize=_as_text, trim_blocks=True)
         template = environment.from_string(
             resources.files(__package__).joinpath("page.html").read_text("utf-8")
         )
-        with replacing(path) as partial:
-            partial.write_text(
-                template.render(title=self._title, sections=self._sections, version=VERSION),
-                "utf-8",
-            )
+        links = [(at, text) for at, (kind, text) in enumerate(self._blocks) if kind == "h2"]
+        return template.render(title=self._title, blocks=self._blocks, links=links, version=VERSION)
 
 
-def _with_methods(findings: Sequence[Finding]) -> Rows:
-    return [
-        {
-            "method": found.method
-            + (
-                f", replaying the attack on {found.transferred_from}"
-                if found.transferred_from
-                else ""
-            )
-        }
-        | row
-        for found, row in zip(findings, finding_rows(findings), strict=True)
-    ]
+def _as_text(value: object) -> str:
+    return printable(str(value).replace("\n", " "))
 
 
-def _encoded(figure: Figure | Path) -> str:
-    if isinstance(figure, Path):
-        return base64.b64encode(figure.read_bytes()).decode()
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=100)
-    return base64.b64encode(picture.getvalue()).decode()
+def _method(row: Row) -> str:
+    source = row["transferred_from"]
+    return row["method"] + (f", replaying the attack on {source}" if source else "")
+
+
+def _scan_text(row: Row) -> str:
+    text = f"Slice {row['pictured_slice']}, undersampled {row['acceleration']:.3g}×."
+    if len(slices := row["slices"]) > 1:
+        text += (
+            f" Slices {slices[0]} to {slices[-1]} were attacked: below, scores are their means "
+            "and gains their highest."
+        )
+    if row["simulated"]:
+        text += " The k-space is simulated from a magnitude image."
+    if row["psnr"] is None:
+        text += " The scan has no reference, so errors cannot be shown."
+    return f"{text} All images share one window."
+
+
+def _attack_text(row: Row) -> str:
+    aims = {
+        "magnitude": "the change of the magnitude image",
+        "change": "the change of the complex image",
+        "error": "the error against the reference",
+    }
+    kinds = dict.fromkeys(attack["objective"] for attack in row["attacks"])
+    text = (
+        "Each method is attacked on its own. The budget is the size of the error, as a share of "
+        f"the data's. One search makes {', and another '.join(aims[kind] for kind in kinds)} "
+        "as large as it can"
+    )
+    if row["region"]:
+        text += ", within stored rows {} up to {} and columns {} up to {}".format(*row["region"])
+    return f"{text}. The pictures show the most harmful error at the largest budget."

@@ -1,6 +1,5 @@
 """Tables, as rows of text, and printing them."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from parsrecon.certify.spectra import LayerSpectrum
-from parsrecon.reports.text import bound, coverage_text, number, percent, printable
+from parsrecon.reports.rows import Row, finding_row
+from parsrecon.reports.text import bound, coverage_text, number, percent, printable, search_label
 
 if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
-    from parsrecon.robustness.audit import Audit
 
 Rows = list[dict[str, str]]
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -26,10 +25,17 @@ def print_table(rows: Rows) -> None:
     """Each row maps headings to cells."""
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(rows[0]):
-        table.add_column(heading, justify="right" if at else "left", overflow="fold")
+        longest = max(len(word) for row in rows for word in f"{heading} {row[heading]}".split())
+        table.add_column(
+            heading,
+            justify="right" if at else "left",
+            overflow="fold",
+            # Only names are broken within a word.
+            min_width=longest if at else None,
+        )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row.values()))
-    Console(highlight=False).print(table)
+    Console(highlight=False).print(table, crop=False)
 
 
 def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
@@ -55,74 +61,96 @@ def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
     ]
 
 
-def _gain(found: "Finding") -> str:
-    return number(found.gain) + " (approx. gradient)" * found.approximate_gradient
-
-
-def _falls(audit: "Audit") -> str:
-    if audit.sampling is None:
-        return "-"
-    return "yes" if audit.sampling.falls else "no"
-
-
-def finding_rows(findings: Sequence["Finding"]) -> Rows:
+def finding_rows(findings: Sequence["Finding | Row"]) -> Rows:
     """The thesis's Table 6.1, with random noise and the proved bound beside it."""
     return [
         {
-            "slice": str(found.slice),
-            "budget": percent(found.budget),
-            "k-space\nchange": number(found.perturbation_norm, ".3g"),
-            "image\nchange": number(found.gain * found.perturbation_norm, ".3g"),
-            "gain\nfound": _gain(found),
-            "gain of\nnoise": number(found.noise_gain),
-            "proved\nbound": bound(found.scan_gain_bound),
-            "PSNR\nclean": number(found.psnr_clean),
-            "PSNR\nattacked": number(found.psnr_attacked),
+            "slice": str(row["slice"]),
+            "budget": percent(row["budget"]),
+            "k-space\nchange": number(row["perturbation_norm"], ".3g"),
+            "image\nchange": number(row["gain"] * row["perturbation_norm"], ".3g"),
+            "gain\nfound": number(row["gain"]) + search_label(row),
+            "gain of\nnoise": number(row["noise_gain"]),
+            "proved\nbound": bound(row["scan_gain_bound"]),
+            "PSNR\nclean": number(row["psnr_clean"]),
+            "PSNR\nattacked": number(row["psnr_attacked"]),
+            "SSIM\nclean": number(row["ssim_clean"], ".3f"),
+            "SSIM\nattacked": number(row["ssim_attacked"], ".3f"),
         }
-        for found in findings
+        for row in map(finding_row, findings)
     ]
 
 
-def audit_rows(audits: Sequence["Audit"]) -> Rows:
+def audit_rows(rows: Sequence[Row]) -> Rows:
+    """Every number is of the magnitude image."""
     return [
         {
-            "method": audit.worst.method,
-            "PSNR": number(audit.worst.psnr_clean),
-            "gain\nfound": _gain(audit.worst),
-            "proved\nbound": bound(audit.worst.scan_gain_bound),
-            "local\ngain": number(audit.local.spectrum.singular_values[0]),
-            "noise\nlevel" if audit.g_factor is None else "g-factor": number(
-                audit.g_factor or audit.local.typical_noise
+            "method": row["method"] + search_label(row),
+            "PSNR": number(row["psnr"]),
+            "SSIM": number(row["ssim"], ".3f"),
+            "PSNR\nattacked": number(row["psnr_attacked"]),
+            "SSIM\nattacked": number(row["ssim_attacked"], ".3f"),
+            "magnitude\ngain": number(row["magnitude_gain"]),
+            "proved\nbound": bound(row["scan_gain_bound"]),
+            "noise\nlevel" if row["g_factor"] is None else "g-\nfactor": number(
+                row["g_factor"] or row["noise_amplification"]
             ),
-            "detail\nkept": f"{audit.detail_recovered:.0%}",
-            "worse with\nmore data": _falls(audit),
+            "detail\nscore": f"{row['detail_recovered']:.0%}",
         }
-        for audit in audits
+        for row in rows
     ]
 
 
-def detail_rows(audits: Sequence["Audit"]) -> Rows:
-    """The share of each detail's contrast that came back."""
+def budget_rows(rows: Sequence[Row]) -> Rows:
     return [
-        {"detail": f"{detail.kind}, {detail.size} px, {percent(detail.contrast)} contrast"}
-        | {audit.worst.method: f"{audit.details[at].recovered:.0%}" for audit in audits}
-        for at, detail in enumerate(audits[0].details)
+        {
+            "method": row["method"] + search_label(row),
+            "budget": percent(float(budget)),
+            "magnitude gain": number(found["magnitude_gain"]),
+            "that of noise": number(found["magnitude_noise_gain"]),
+            "proved bound": bound(found["scan_gain_bound"]),
+            "PSNR attacked": number(found["psnr_attacked"]),
+            "SSIM attacked": number(found["ssim_attacked"], ".3f"),
+        }
+        for row in rows
+        for budget, found in row["at_budget"].items()
     ]
 
 
-def coverage_lines(findings: Sequence["Finding"]) -> list[str]:
+def detail_rows(rows: Sequence[Row]) -> Rows:
+    """Each method's scores, after the reference's."""
+    cases = rows[0]["details"]
+    scores = [("reference", [case["in_reference"] for case in cases])]
+    scores += [(row["method"], [case["recovered"] for case in row["details"]]) for row in rows]
+    headings = [f"{case['kind']}, {case['size']} px" for case in cases]
+    return [
+        {"method": name}
+        | {
+            heading: " / ".join(
+                number(100 * score, ".0f")
+                for score, own in zip(values, headings, strict=True)
+                if own == heading
+            )
+            for heading in headings
+        }
+        for name, values in scores
+        if None not in values
+    ]
+
+
+def coverage_lines(findings: Sequence["Finding | Row"]) -> list[str]:
     """What each method's bound covers, to stand under a table of findings."""
+    rows = [row for row in map(finding_row, findings) if row["scan_gain_bound"] is not None]
     lines = (
-        f"The bound of {found.method} holds {coverage_text(found.bound_assumes)}"
-        + ("." if found.scan_gain_bound == found.gain_bound else ", up to the budget.")
-        for found in findings
-        if found.scan_gain_bound is not None
+        f"The bound of {row['method']} holds {coverage_text(row['bound_assumes'])}"
+        + ("." if row["scan_gain_bound"] == row["gain_bound"] else ", up to the budget.")
+        for row in rows
     )
     exceeded = (
-        f"The gain of {found.method} is above its bound, as the attack changed the calibration "
+        f"The gain of {row['method']} is above its bound, as the attack changed the calibration "
         "block. Give --maps to hold the calibration fixed."
-        for found in findings
-        if found.gain > (found.scan_gain_bound or math.inf)
-        and "calibration block" in " ".join(found.bound_assumes)
+        for row in rows
+        if row["is_self_calibrated"]
+        and max(row["gain"], row["magnitude_gain"]) > row["scan_gain_bound"]
     )
     return list(dict.fromkeys([*lines, *exceeded]))

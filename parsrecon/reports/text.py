@@ -1,9 +1,9 @@
 """Numbers and users' text, as they are shown."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_CEILING, Context
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from parsrecon.data.metrics import Scores
@@ -13,12 +13,9 @@ if TYPE_CHECKING:
 
 def printable(text: object) -> str:
     """With control characters spelled out, so that a file's name cannot steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
-def short(name: str) -> str:
-    """The end of a long path, to fit a figure."""
-    return printable(name if len(name) <= 28 else f"…{name[-27:]}")
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def number(value: float | None, style: str = ".2f") -> str:
@@ -64,9 +61,24 @@ def scores_text(scores: "Scores") -> str:
     return f"PSNR {psnr} dB, SSIM {ssim}, NMSE {nmse}"
 
 
+def quality_text(psnr: float | None, ssim: float | None) -> str:
+    """A second line for a picture's title."""
+    return "" if psnr is None else f"\nPSNR {number(psnr, '.1f')} dB, SSIM {number(ssim, '.3f')}"
+
+
+def search_label(finding: Mapping[str, Any]) -> str:
+    """It marks a gain that a weaker search found."""
+    if finding["is_black_box"] and not finding["transferred_from"]:
+        return " (black box)"
+    return " (approx. gradient)" * finding["approximate_gradient"]
+
+
 def local_text(local: "LocalGains") -> str:
-    values = ", ".join(map(number, local.spectrum.singular_values))
-    return (
-        f"leading singular values of the Jacobian at least {values}; noise in tissue "
-        f"{local.typical_noise:.2f} on average, {local.worst_noise:.2f} at the 99th percentile"
+    noise = (
+        f"noise in tissue {local.typical_noise:.2f} on average, {local.worst_noise:.2f} at the "
+        "99th percentile"
     )
+    if not local.spectrum:
+        return noise
+    values = ", ".join(map(number, local.spectrum.singular_values))
+    return f"leading singular values of the Jacobian at least {values}; {noise}"

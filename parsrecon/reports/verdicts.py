@@ -1,54 +1,111 @@
-"""An audit in plain words."""
+"""An audit's row in plain words."""
 
-from parsrecon.reports.text import bound, coverage_text, number, percent
-from parsrecon.robustness.audit import Audit
-from parsrecon.robustness.sampling import ACCELERATIONS
+import math
+from typing import NamedTuple
+
+from parsrecon.reports.rows import Row
+from parsrecon.reports.text import bound, percent
+from parsrecon.robustness.details import SEEN
+
+_CLEAR_LEAD = 1
+_SLIGHT_LOSS, _HEAVY_LOSS = 1, 3
+"""In dB."""
 
 
-def verdict(audit: Audit) -> dict[str, str]:
-    return {
-        "Method": audit.worst.method,
-        "How good is the image?": _quality(audit),
-        "Can a small error wreck it?": _stability(audit),
-        "Do small details show?": _details(audit),
-        "Does more data help?": _sampling(audit),
+class Verdict(NamedTuple):
+    method: str
+    headline: str
+    answers: dict[str, str]
+
+
+def verdict(row: Row, baseline: Row | None) -> Verdict:
+    """`baseline` is zero-filling's row."""
+    if "error" in row:
+        return Verdict(row["method"], "Failed on this scan.", {"Why?": row["error"]})
+    answers = {
+        "How good is the image?": _quality(row, baseline),
+        "Can a small error wreck it?": _stability(row),
+        "Do small details show?": _details(row),
+        "Does more data help?": _sampling(row),
     }
+    return Verdict(row["method"], _headline(row, baseline), answers)
 
 
-def _quality(audit: Audit) -> str:
-    largest = audit.curve[-1]
-    if largest.psnr_clean is None:
+def _has_score(row: Row | None) -> bool:
+    return bool(row and row["psnr"] is not None and math.isfinite(row["psnr"]))
+
+
+def _headline(row: Row, baseline: Row | None) -> str:
+    if row is baseline:
+        return "The baseline: what was not measured is left out. It is stable, but blurred."
+    shown = f"{_shown(row['details'])} of {len(row['details'])} small details show."
+    limit = "No limit is proved." if row["scan_gain_bound"] is None else "A limit is proved."
+    if max(row["gain"], row["magnitude_gain"]) > (row["scan_gain_bound"] or math.inf):
+        limit = "Its proved limit does not cover this attack."
+    if not (baseline and _has_score(row) and _has_score(baseline)):
+        return f"{shown} An error grew {row['magnitude_gain']:.1f} times. {limit}"
+    lead, loss = row["psnr"] - baseline["psnr"], row["psnr"] - row["psnr_attacked"]
+    quality = (
+        "Better" if lead > _CLEAR_LEAD else "Worse" if lead < -_CLEAR_LEAD else "Hardly different"
+    )
+    harm = "little" if loss < _SLIGHT_LOSS else "some" if loss < _HEAVY_LOSS else "much"
+    attack = f"A {percent(row['budget'])} {'black-box ' * row['is_black_box']}attack"
+    joint = "from" if abs(lead) <= _CLEAR_LEAD else "than"
+    return f"{quality} {joint} zero-filling. {shown} {attack} did {harm} harm. {limit}"
+
+
+def _quality(row: Row, baseline: Row | None) -> str:
+    if not _has_score(row):
         return "There is no reference to score against."
-    clean, attacked = (number(psnr, ".1f") for psnr in (largest.psnr_clean, largest.psnr_attacked))
-    return f"{clean} dB, and {attacked} dB under a {percent(largest.budget)} attack."
+    text = f"PSNR {row['psnr']:.1f} dB, SSIM {row['ssim']:.3f}."
+    if baseline and row is not baseline:
+        text += f" Zero-filling has {baseline['psnr']:.1f} dB and {baseline['ssim']:.3f}."
+    return text
 
 
-def _stability(audit: Audit) -> str:
-    found, limit = (
-        f"The worst error found grew {audit.worst.gain:.1f} times.",
-        audit.worst.scan_gain_bound,
+def _stability(row: Row) -> str:
+    text = (
+        f"The worst {percent(row['budget'])} error found changed the image "
+        f"{row['magnitude_gain']:.1f} times as much as the data; noise of that size, "
+        f"{row['magnitude_noise_gain']:.1f} times."
     )
-    if audit.worst.approximate_gradient:
-        found += " The search had only an approximate gradient."
-    if limit is None:
-        return f"{found} No limit is proved, so a worse one may exist."
-    return (
-        f"{found} An error of that size is proved to grow at most {bound(limit)} times. "
-        f"That holds {coverage_text(audit.worst.bound_assumes)}."
+    if _has_score(row):
+        text += (
+            f" The most harmful left {row['psnr_attacked']:.1f} dB and SSIM "
+            f"{row['ssim_attacked']:.3f}."
+        )
+    if row["is_black_box"]:
+        text += " It has no gradient, so it was attacked as a black box, which is weaker."
+    if row["approximate_gradient"]:
+        text += " The search had only an approximate gradient."
+    if row["scan_gain_bound"] is None:
+        return f"{text} A worse error may exist."
+    return f"{text} The proved limit is {bound(row['scan_gain_bound'])} times, on the terms below."
+
+
+def _shown(details: list[Row], key: str = "recovered") -> int:
+    return sum(detail[key] >= SEEN for detail in details)
+
+
+def _details(row: Row) -> str:
+    texts, spots = ([d for d in row["details"] if d["kind"] == kind] for kind in ("text", "spot"))
+    text = (
+        f"{_shown(texts)} of {len(texts)} words can be read, and {_shown(spots)} of {len(spots)} "
+        "spots stand out."
     )
+    if texts[0]["in_reference"] is None:
+        return text
+    words, marks = (_shown(details, "in_reference") for details in (texts, spots))
+    return f"{text} The reference shows {words} and {marks}."
 
 
-def _details(audit: Audit) -> str:
-    faintest = min(audit.details, key=lambda detail: detail.recovered)
-    return (
-        f"{audit.detail_recovered:.0%} of their contrast comes back on average, and "
-        f"{faintest.recovered:.0%} at worst ({faintest.kind}, {faintest.size} pixels)."
-    )
-
-
-def _sampling(audit: Audit) -> str:
-    if audit.sampling is None:
+def _sampling(row: Row) -> str:
+    if not (sampling := row["sampling"]):
         return "Not tested: that needs a fully sampled scan or a reference."
-    if audit.sampling.falls:
-        return f"Not always. With the {'; '.join(audit.sampling.falls)}."
-    return f"Yes, at every step from {ACCELERATIONS[0]}× to {ACCELERATIONS[-1]}×."
+    refused = "".join(f" Under some masks it gave no image: {r}." for r in sampling["refusals"][:1])
+    if sampling["falls"]:
+        return f"Not always. With the {'; '.join(sampling['falls'])}.{refused}"
+    if refused:
+        return f"No fall was seen.{refused}"
+    first, *_, last = sampling["accelerations"]
+    return f"Yes, at every step from {first}× to {last}×."

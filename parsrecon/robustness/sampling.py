@@ -1,5 +1,6 @@
 """Whether more samples give a better image (Antun et al., 2020)."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ from parsrecon.backend.threads import in_parallel
 from parsrecon.data.measurement import calibrate
 from parsrecon.data.metrics import score
 from parsrecon.data.scan import Scan
+from parsrecon.errors import ParsreconError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.runner import Runner
 from parsrecon.names import KINDS
@@ -25,10 +27,12 @@ TOLERATED_FALL = 0.1
 @dataclass(frozen=True)
 class SamplingResult:
     nested: dict[str, list[float]]
-    """For each nested kind, the PSNR at each of `ACCELERATIONS`."""
+    """For each nested kind, the PSNR at each of `ACCELERATIONS`. NaN: the method refused."""
     kinds: dict[str, float]
     """The PSNR of every kind at the usual acceleration."""
     simulated: bool
+    refusals: list[str]
+    """Why the method gave no image under some masks."""
 
     @property
     def falls(self) -> list[str]:
@@ -54,14 +58,23 @@ def sampling_test(method: Reconstructor, scan: Scan, seed: int = 0) -> SamplingR
     cases = [(kind, factor) for kind in NESTED_KINDS for factor in ACCELERATIONS]
     cases += [(kind, USUAL_ACCELERATION) for kind in KINDS if kind not in NESTED_KINDS]
 
+    refusals: dict[int, str] = {}
+
     def psnr(at: int) -> float:
         kind, factor = cases[at]
         sampled = undersample(scan, MaskSettings(kind, 1 / factor), phase=True, seed=seed)
-        return score(Runner(method, "numpy").images(sampled), np.asarray(sampled.reference)).psnr
+        try:
+            images = Runner(method, "numpy").images(sampled)
+        except ParsreconError as error:
+            # Such as a model that takes only line masks.
+            refusals[at] = str(error)
+            return math.nan
+        return score(images, np.asarray(sampled.reference)).psnr
 
     scores = dict(zip(cases, in_parallel(psnr, len(cases)), strict=True))
     return SamplingResult(
         {kind: [scores[kind, factor] for factor in ACCELERATIONS] for kind in NESTED_KINDS},
         {kind: scores[kind, USUAL_ACCELERATION] for kind in KINDS},
         scan.simulated,
+        list(dict.fromkeys(refusals[at] for at in sorted(refusals))),
     )

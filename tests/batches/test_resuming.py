@@ -151,10 +151,10 @@ def test_a_resumed_attack_trips_the_same_gate_and_writes_the_same_report(run, mo
 def test_an_attacks_files_appear_together_and_a_lone_one_is_redone(run, monkeypatch, ctrl_c):
     write_scan("scans/a.h5")
     with monkeypatch.context() as patch:
-        patch.setattr(figures, "attack_figure", lambda _: ctrl_c())
+        patch.setattr(figures, "attack_figure", lambda *_: ctrl_c())
         run(ATTACK, status=1)
     assert os.listdir("out") == []
-    monkeypatch.setattr(figures, "attack_figure", lambda _: figures.Figure((1, 1)))
+    monkeypatch.setattr(figures, "attack_figure", lambda *_: figures.Figure((1, 1)))
     rows = run(ATTACK, "--json").rows
     for lost in ("out/a.png", "out/a.h5"):
         Path(lost).unlink()

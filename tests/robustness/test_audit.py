@@ -8,11 +8,14 @@ import pytest
 import parsrecon
 from parsrecon import BudgetSearch, Objective, Scan, load_method
 from parsrecon.backend.arrays import ops_for, times
+from parsrecon.data.geometry import Geometry
 from parsrecon.data.measurement import measure
 from parsrecon.data.stack import Stack
+from parsrecon.data.view import View
+from parsrecon.errors import InputError
 from parsrecon.operators.fourier import ifft2c
 from parsrecon.robustness.attack import Attacker
-from parsrecon.robustness.details import detail_test
+from parsrecon.robustness.details import SEEN, DetailTest
 from parsrecon.robustness.jacobian import local_spectrum
 from parsrecon.robustness.noise import noise_map
 from parsrecon.robustness.sampling import sampling_test
@@ -53,14 +56,52 @@ def test_pseudo_replicas_give_the_g_factor_of_sense(rng):
     np.testing.assert_allclose(noise_map(probe, 600) / np.sqrt(2), closed_form, rtol=0.1)
 
 
-def test_details_come_back_whole_only_from_full_data():
-    full, method = Scan.of_images(0.2 + heads(1, (64, 64))), load_method("zero-filled")
-    whole, part = (measure(scan, 0) for scan in (full, parsrecon.undersample(full)))
-    assert [d.recovered for d in detail_test(method, whole, 1)] == pytest.approx([1] * 18, abs=1e-4)
-    spots = [
-        d.recovered for d in detail_test(method, part, 1) if (d.kind, d.contrast) == ("spot", 0.15)
-    ]
-    assert 0.2 < spots[0] < spots[1] < spots[2] < 0.9
+def detail_scores(method, scan):
+    details = DetailTest(scan, 0).run(method, measure(scan, 0))
+    return {(d.kind, d.size, d.contrast): d.recovered for d in details}
+
+
+def even_scan(geometry=None):
+    return replace(Scan.of_images(np.ones((1, 96, 96))), geometry=geometry or Geometry())
+
+
+def test_full_data_shows_every_detail_as_the_reference_does():
+    scan = even_scan()
+    scores = list(detail_scores(load_method("zero-filled"), scan).values())
+    assert min(scores) > SEEN
+    assert scores == pytest.approx([d.recovered for d in DetailTest(scan, 0).in_reference()], 1e-3)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_smear_scores_low_though_it_keeps_its_brightness(axis):
+    low_pass = np.exp(-(((np.arange(96) - 48) / 5) ** 2))
+    scores = detail_scores(Weighting(np.expand_dims(low_pass, axis)), even_scan())
+    assert max(score for (kind, *_), score in scores.items() if kind == "text") < 0.15
+    assert scores["spot", 2, 0.2] < scores["spot", 8, 0.2]
+
+
+def test_an_artefact_that_hides_a_detail_counts_against_it(rng):
+    class Ghosted(Weighting):
+        def coil_images(self, kspace, acquisition):
+            return super().coil_images(kspace, acquisition) + ghosts
+
+    ghosts = 0.3 * rng.standard_normal((96, 96))
+    scores = detail_scores(Ghosted(1), even_scan())
+    assert max(score for (*_, contrast), score in scores.items() if contrast == 0.1) < 0.1
+
+
+def test_text_is_upright_as_the_scan_is_shown():
+    placed = Geometry(sform=np.eye(4).tolist(), sform_code=1)
+    plain, turned = (DetailTest(even_scan(g), 0).in_reference()[8].seen for g in (None, placed))
+    np.testing.assert_array_equal(View.of(turned, placed).turned(turned), plain)
+
+
+def test_on_a_real_brain_only_the_words_that_can_be_read_count(shared):
+    scan = parsrecon.undersample(parsrecon.read_scan(shared / "real/train/brain_7coil.h5"))
+    test = DetailTest(scan, 0)
+    smears = test.run(load_method("zero-filled"), measure(scan, 0, 0))
+    assert max(detail.recovered for detail in smears if detail.kind == "text") < 0.1
+    assert min(detail.recovered for detail in test.in_reference() if detail.kind == "text") > SEEN
 
 
 class Overtrained(Weighting):
@@ -75,6 +116,52 @@ def test_a_fall_with_more_samples_is_flagged():
     scan = Scan.of_images(heads(1, (64, 64)))
     assert sampling_test(load_method("zero-filled"), scan).falls == []
     assert "lower at 3× than at 4×" in sampling_test(Overtrained(1), scan).falls[0]
+
+
+def test_a_mask_that_a_method_refuses_costs_only_its_own_score():
+    class OnlyLines(Weighting):
+        def coil_images(self, kspace, acquisition):
+            if np.ptp(acquisition.mask, axis=-2).any():
+                raise InputError("it takes only lines")
+            return super().coil_images(kspace, acquisition)
+
+    result = sampling_test(OnlyLines(1), Scan.of_images(heads(1, (64, 64))))
+    assert np.isnan(result.nested["gaussian"]).all()
+    assert np.isfinite(result.nested["random"]).all()
+    assert (result.refusals, result.falls) == (["it takes only lines"], [])
+
+
+def test_a_method_that_returns_magnitudes_gets_the_same_numbers(rng):
+    weights = rng.uniform(1, 3, (48, 40)).astype(np.float32)
+    scan = parsrecon.undersample(Scan.of_images(1 + heads(1)), phase=True)
+    whole, modulus = (
+        parsrecon.audit(scan, method, BudgetSearch(steps=6))
+        for method in (
+            Weighting(weights),
+            parsrecon.External(lambda kspace, mask: abs(ifft2c(times(kspace, weights))[:, 0])),
+        )
+    )
+    for measured in (
+        lambda audit: audit.worst.magnitude_gain,
+        lambda audit: audit.headline.mean("psnr_attacked"),
+        lambda audit: audit.local.typical_noise,
+        lambda audit: audit.detail_recovered,
+    ):
+        assert measured(modulus) == pytest.approx(measured(whole), rel=0.01)
+
+
+def test_each_budget_has_its_worst_gain_and_the_harm_of_a_search_for_error():
+    scan, searches = Scan.of_images(heads(2)), (BudgetSearch(0.02, 8), BudgetSearch(0.2, 8))
+    audit = parsrecon.audit(scan, "zero-filled", *searches, slices=slice(0, 2))
+    aims = {"slices": slice(0, 2), "objective": Objective("error")}
+    alone = parsrecon.attack(scan, "zero-filled", *searches, **aims)
+    for at, attacks in enumerate(audit.by_budget):
+        for_gain = audit.searches["magnitude"][at::2]
+        harm = attacks.mean("psnr_attacked")
+        assert harm == pytest.approx(np.mean([found.psnr_attacked for found in alone[at::2]]))
+        assert harm < np.mean([found.psnr_attacked for found in for_gain]) - 0.02
+        assert attacks.strongest.magnitude_gain >= max(f.magnitude_gain for f in for_gain)
+    assert (audit.headline.budget, audit.pictured.budget, audit.pictured.slice) == (0.02, 0.2, 1)
 
 
 def test_objectives_aim_where_they_are_told():
@@ -122,5 +209,5 @@ def test_the_report_stands_alone_and_names_stay_text(run):
     assert str(name) in result.stdout
     assert "&lt;script&gt;[bold]" in page
     assert not re.search("<script|<b>|http://|https://", page)
-    assert page.count('src="data:image/png') == page.count("<img") == 5
-    assert page.index("Can a small error wreck it?") < page.index("<img")
+    assert page.count('src="data:image/png') == page.count("<img") == 6
+    assert page.index("<img") < page.index("Can a small error wreck it?") < page.index("<table")
