@@ -10,6 +10,7 @@ METHODS = {
     "sense": "least_squares:Sense",
     "landweber": "least_squares:Landweber",
     "tikhonov": "least_squares:Tikhonov",
+    "grappa": "grappa:Grappa",
     "deep-prior": "deep_prior:DeepPrior",
     "analytic-prior": "analytic_prior:AnalyticPrior",
 }

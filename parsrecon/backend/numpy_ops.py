@@ -31,6 +31,7 @@ roll = np.roll
 sqrt = np.sqrt
 stack = np.stack
 sum = np.sum
+take = np.take
 tanh = np.tanh
 transpose = np.transpose
 where = np.where

@@ -33,6 +33,7 @@ sqrt = tf.sqrt
 stack = tf.stack
 stop_gradient = tf.stop_gradient
 sum = tf.reduce_sum
+take = tf.gather
 tanh = tf.tanh
 transpose = tf.transpose
 unstack = tf.unstack

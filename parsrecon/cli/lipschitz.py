@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
     from parsrecon.methods.base import Reconstructor
+    from parsrecon.methods.grappa import FixedGain, Grappa
     from parsrecon.robustness.attack import Finding
     from parsrecon.robustness.audit import LocalGains
 
@@ -80,7 +82,7 @@ def lipschitz(
     Shows each layer's singular values, then the bound for the whole reconstruction, worked out
     from the stored weights. MODEL is anything that -m takes. A ridge cascade's filters depend on
     the mask, so they are shown for the scan's, or else for random columns at 4×; its bound holds
-    for every mask.
+    for every mask. GRAPPA learns its weights from the scan, so it needs --scan.
 
     \b
     Examples:
@@ -92,6 +94,7 @@ def lipschitz(
     from parsrecon.batches.methods import method_files
     from parsrecon.batches.plan import source_files
     from parsrecon.io.discovery import find_sources
+    from parsrecon.methods.grappa import Grappa
     from parsrecon.methods.registry import load_method
     from parsrecon.operators.acquisition import Acquisition
     from parsrecon.reports.tables import coverage_lines, finding_rows, spectra_rows
@@ -125,6 +128,9 @@ def lipschitz(
             device,
             printer,
         )
+        if isinstance(reconstructor, Grappa):
+            fixed, findings = _with_fixed_gain(reconstructor, scan, findings)
+            row["exact_gain"] = fixed.bound if fixed.is_exact else None
         worst = max(findings, key=lambda found: found.gain)
         row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
         row["slices"] = [found.slice for found in findings]
@@ -149,6 +155,10 @@ def lipschitz(
     if scan_path and (proof := reconstructor.certificate):
         assumed = proof.assumptions(worst.measured.acquisition)
         proved = f"proved gain bound {bound(worst.gain_bound)}, {coverage_text(assumed)}"
+    if isinstance(reconstructor, Grappa):
+        proved = (
+            _fixed_gain_text(fixed) if scan_path else "its gain depends on the scan; add --scan"
+        )
     printer.result(row, f"{name}: {proved}")
     if outcome.report:
         outcome.page.add_layers(name, proved, layers)
@@ -162,6 +172,29 @@ def lipschitz(
             outcome.page.add_findings(scan_path.name, findings, picture)
             outcome.page.add_local_gains(worst, local, view_of(scan, worst, display))
     outcome.finish([row], printer, Targets(force=force))
+
+
+def _with_fixed_gain(
+    grappa: "Grappa", scan: "Scan", findings: list["Finding"]
+) -> tuple["FixedGain", list["Finding"]]:
+    """The gain that covers all their slices, and the findings with it as their bound."""
+    gains = [grappa.fixed_gain(scan, found.slice) for found in findings]
+    assumed = list(dict.fromkeys(line for gain in gains for line in gain.assumes))
+    largest = max(gains)._replace(assumes=assumed)
+    limit = largest.bound
+    return largest, [
+        replace(found, gain_bound=limit, scan_gain_bound=limit, bound_assumes=assumed)
+        for found in findings
+    ]
+
+
+def _fixed_gain_text(gain: "FixedGain") -> str:
+    kind = "exact gain" if gain.is_exact else "proved gain bound"
+    return (
+        f"{kind} {bound(gain.bound)} on the slices tested, {coverage_text(gain.assumes)}. "
+        "That is the gain of the coils' images, and the magnitude's is no larger. A search "
+        "that changes the calibration changes the weights, and may find more"
+    )
 
 
 def _measure(

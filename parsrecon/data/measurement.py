@@ -56,7 +56,10 @@ def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
     coils = None
     if sets != 0 and scan.coils > 1:
         coils = _sensitivities(scan, index, kspace, measured).first_sets(sets)
-    return Measurement(kspace[None], Acquisition(sampling, coils, _compressed_from(scan, measured)))
+    acquisition = Acquisition(sampling, coils, _compressed_from(scan, measured))
+    if sets == 0 and scan.calibration:
+        acquisition.calibration = scan.calibration[index][None]
+    return Measurement(kspace[None], acquisition)
 
 
 def calibrate(scan: Scan) -> Scan:

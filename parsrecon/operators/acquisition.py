@@ -26,7 +26,9 @@ class Acquisition(Operator):
     (1, 4, 4, 4)
     """
 
-    _array_names = ("sampling", "sensitivities")
+    _array_names = ("sampling", "sensitivities", "calibration")
+    calibration: Array | None = None
+    """The k-space of a reference scan apart from the data, for a method that takes no maps."""
 
     def __init__(
         self,
@@ -47,7 +49,10 @@ class Acquisition(Operator):
         coils = [part.sensitivities for part in parts if part.sensitivities]
         sampling = CartesianSampling(measured, known - measured)
         if not coils:
-            return cls(sampling)
+            joined = cls(sampling)
+            if parts[0].calibration is not None:
+                joined.calibration = np.concatenate([part.calibration for part in parts])
+            return joined
         levels = [each.noise for each in coils if each.noise is not None]
         maps = np.concatenate([each.maps for each in coils])
         return cls(sampling, Sensitivities(maps, noise=np.concatenate(levels) if levels else None))

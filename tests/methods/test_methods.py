@@ -58,7 +58,8 @@ def method(request):
 
 
 def test_every_method_and_architecture_is_listed_here():
-    assert {name.split(",")[0] for name in SOLVERS} == set(METHOD_NAMES)
+    # GRAPPA takes only regular lines, and is held to this contract in test_grappa.py.
+    assert {name.split(",")[0] for name in SOLVERS} | {"grappa"} == set(METHOD_NAMES)
     assert {network.name for network in NETWORKS} | {"ridge"} == set(ARCHITECTURE_NAMES)
     assert [architecture_class(name).name for name in ARCHITECTURE_NAMES] == [*ARCHITECTURE_NAMES]
 
