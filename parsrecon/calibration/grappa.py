@@ -19,23 +19,37 @@ from parsrecon.operators.sensitivities import Block
 
 REGULAR_MASK = "--kind equispaced draws such a mask, and the default method takes any"
 # Samples that happen to be zero look unmeasured in a file with no mask.
-_NEARLY_ALL = 0.98
+_NEARLY_ALL, _WHOLE_LINE = 0.98, 0.9
 _MOST_LINES, _USUAL_SAMPLES, _EQUATIONS_PER_WEIGHT = 64, 64, 4
 _FLOOR = 1e-9
 
 
 def line_axis(measured: np.ndarray, padding: np.ndarray) -> int:
     """The axis of a (row, column) mask that counts its lines."""
-    lines = measured.any(1), measured.any(0)
-    skips = [len(at) > 0 and np.ptp(at) >= len(at) for at in map(np.flatnonzero, lines)]
-    if all(skips) or measured.sum() < _NEARLY_ALL * (np.outer(*lines) & ~padding).sum():
-        raise InputError(f"GRAPPA needs whole lines, skipped along one axis; {REGULAR_MASK}")
-    return 0 if skips[0] else 1
+    for axis, (mask, zeros) in ((1, (measured.T, padding.T)), (0, (measured, padding))):
+        along, is_whole = mask.any(0), _whole_lines(mask, zeros)
+        # Only the calibration box may lie outside whole lines.
+        box = np.outer(mask.any(1) & ~is_whole, mask[~is_whole].any(0))
+        expected = (np.outer(is_whole, along) | box) & ~zeros
+        is_unbroken = all(each.sum() == _extents(each) for each in (along, box.any(0)))
+        if is_unbroken and mask.sum() >= _NEARLY_ALL * expected.sum():
+            return axis
+    raise InputError(f"GRAPPA needs whole lines, skipped along one axis; {REGULAR_MASK}")
+
+
+def _extents(flags: np.ndarray) -> np.ndarray:
+    """From the first true value to the last, along the last axis."""
+    ends = flags.argmax(-1) + flags[..., ::-1].argmax(-1)
+    return (flags.shape[-1] - ends) * flags.any(-1)
+
+
+def _whole_lines(measured: np.ndarray, padding: np.ndarray) -> np.ndarray:
+    return _extents(measured) > _WHOLE_LINE * _extents(measured.any(0) & ~padding)
 
 
 def find_gaps(measured: np.ndarray, padding: np.ndarray) -> tuple[list[Gaps], np.ndarray]:
     """Those of a (line, sample) mask, and the samples in them that are to be filled."""
-    is_measured = np.asarray(measured.any(1))
+    is_measured = _whole_lines(measured, padding)
     lines, (first, stop) = np.flatnonzero(is_measured), _central_run(is_measured)
     steps = np.diff(lines)
     widest = int(steps.max(initial=1))
@@ -46,7 +60,7 @@ def find_gaps(measured: np.ndarray, padding: np.ndarray) -> tuple[list[Gaps], np
             f"GRAPPA needs evenly spaced lines, and these are {outer.min()} to {widest} apart; "
             f"{REGULAR_MASK}"
         )
-    wanted = ~is_measured[:, None] & measured.any(0) & ~padding
+    wanted = ~is_measured[:, None] & measured.any(0) & ~padding & ~measured
     shapes: dict[tuple[tuple[int, ...], tuple[int, ...]], list[int]] = defaultdict(list)
     for start, step in zip(lines.tolist(), steps.tolist(), strict=False):
         if step > 1:
@@ -80,7 +94,7 @@ def calibration_region(sampled: np.ndarray, gaps: Sequence[Gaps], coils: int) ->
         first = max(first, min(len(flags) // 2 - most // 2, stop - most))
         return first, min(stop, first + most)
 
-    top, bottom = middle(np.asarray(sampled.any(1)), _MOST_LINES)
+    top, bottom = middle(sampled[:, sampled.shape[1] // 2], _MOST_LINES)
     widest = max(high - low for low, high in (each.reach for each in gaps))
     if (places := bottom - top - widest) < 2:
         raise InputError(
@@ -90,7 +104,7 @@ def calibration_region(sampled: np.ndarray, gaps: Sequence[Gaps], coils: int) ->
     # The outer samples are mostly noise, and are used only if the lines are few.
     needed = _EQUATIONS_PER_WEIGHT * 2 * len(SHIFTS) * coils // places
     most = max(_USUAL_SAMPLES, needed) + len(SHIFTS) - 1
-    left, right = middle(np.asarray(sampled[top:bottom].any(0)), most)
+    left, right = middle(sampled[top:bottom].mean(0) > _WHOLE_LINE, most)
     if right - left < 2 * len(SHIFTS):
         raise InputError(
             f"GRAPPA needs calibration lines of {2 * len(SHIFTS)} samples; use the default method"

@@ -44,7 +44,10 @@ def linear_gain(interpolation: LineInterpolation) -> LinearGain:
     if not interpolation.gaps:
         return LinearGain(1.0, True)
     measured, taps = interpolation.measured, _taps(interpolation)
-    numbers, samples, coils = np.cumsum(measured.any(1)) - 1, measured.shape[1], taps[0].shape[-1]
+    sources = [np.add.outer(gaps.starts, gaps.sources).ravel() for gaps in interpolation.gaps]
+    # Samples that no kernel reads pass through unchanged, so they cannot raise the gain.
+    is_source = np.isin(np.arange(len(measured)), np.concatenate(sources))
+    numbers, samples, coils = np.cumsum(is_source) - 1, measured.shape[1], taps[0].shape[-1]
     depths, columns = np.ogrid[: 2 * coils, :coils]
 
     def lower_band(position: int) -> np.ndarray:
@@ -73,9 +76,9 @@ def linear_gain(interpolation: LineInterpolation) -> LinearGain:
         while high > low * (1 + _TOLERANCE):
             middle = math.sqrt(low * high)
             low, high = (low, middle) if is_above(middle, band) else (middle, high)
-    used = measured | interpolation.filled
+    is_whole = all(mask[mask.any(1)].all() for mask in (measured, interpolation.filled))
     # The margin is far above the rounding of a Cholesky factor in double precision.
-    return LinearGain(math.sqrt(high) * (1 + 1e-9), bool(used[used.any(1)].all()))
+    return LinearGain(math.sqrt(high) * (1 + 1e-9), is_whole)
 
 
 def noise_variance(interpolation: LineInterpolation, combination: np.ndarray) -> np.ndarray:
@@ -97,10 +100,12 @@ def noise_variance(interpolation: LineInterpolation, combination: np.ndarray) ->
     weights, moves = np.array(matrices, complex), np.array(offsets)
 
     # How many measured samples go through both of two taps.
-    counts, kept = np.zeros((len(moves), len(moves))), measured | interpolation.filled
+    counts = np.zeros((len(moves), len(moves)))
     for line, taps in taps_of.items():
         ends = (np.arange(shape[1]) + moves[taps, 1:]) % shape[1]
-        is_used = (kept[line + moves[taps, :1], ends] & measured[line]).astype(float)
+        is_used = interpolation.filled[line + moves[taps, :1], ends].astype(float)
+        is_used[0] = 1
+        is_used *= measured[line]
         counts[np.ix_(taps, taps)] += is_used @ is_used.T
 
     # The covariance of the filled k-space, summed for each distance between two samples.

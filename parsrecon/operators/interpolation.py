@@ -63,4 +63,4 @@ class LineInterpolation:
             targets = np.add.outer(gaps.starts, gaps.targets).ravel()
             order[targets], count = count + np.arange(len(targets)), count + len(targets)
         whole = ops.take(ops.concat(parts, 0), order, axis=0)
-        return times(whole, (self.measured | self.filled)[..., None])
+        return kspace + times(whole, self.filled[..., None])

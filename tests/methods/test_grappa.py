@@ -92,6 +92,12 @@ def fixed_matrix(measured):
     return np.stack([GRAPPA.coil_images(each, acquisition)[0] for each in inputs], -1)
 
 
+def with_box(rows, columns):
+    return regular(columns, 2, centre=0) | np.outer(
+        regular(rows, 99, 98, rows * 2 // 3), regular(columns, 99, 98, columns // 2)
+    )
+
+
 def partial_lines():
     mask, padding = np.tile(regular(21, 2), (15, 1)), np.zeros((15, 21), bool)
     padding[:, [0, -1]] = padding[-2:, -3:] = padding[:2, :3] = True
@@ -105,6 +111,7 @@ def partial_lines():
         (np.tile(regular(20, 3, 1), (11, 1)), None),
         (np.tile(regular(23, 4, 2), (12, 1)).T, None),
         partial_lines(),
+        (with_box(20, 18), None),
     ],
 )
 def test_gain_and_g_factor_match_a_dense_matrix(rng, mask, padding):
@@ -113,7 +120,7 @@ def test_gain_and_g_factor_match_a_dense_matrix(rng, mask, padding):
     gain, g_factor = GRAPPA.fixed_gain(scan, 0), GRAPPA.g_factor(scan, 0)
     images, matrix = GRAPPA.coil_images(*measured)[0], fixed_matrix(measured)
     largest = np.linalg.norm(matrix.reshape(-1, matrix.shape[-1]), 2)
-    assert gain.is_exact == (padding is None)
+    assert gain.is_exact == any(np.unique(mask, axis=at).shape[at] == 1 for at in (0, 1))
     assert 1.2 < largest <= gain.bound < largest * (1 + 1e-6 if gain.is_exact else 1.1)
 
     directions = images / np.linalg.norm(images, axis=0)
@@ -187,6 +194,14 @@ def test_it_beats_zero_filling(kind, factor, lead, axis):
     assert better > plain + lead
 
 
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_the_calibration_region_may_be_a_box(axes):
+    scan = undersample(
+        Scan.of_images(coil_images(1, 8, (48, 48))), with_box(48, 48).transpose(axes)
+    )
+    assert parsrecon.score(parsrecon.reconstruct(scan, "grappa"), scan.reference).psnr > 38
+
+
 @pytest.mark.parametrize("coils", [1, 3])
 def test_a_full_scan_passes_through(coils):
     scan = Scan.of_images(coil_images(2, coils))
@@ -213,6 +228,8 @@ def test_a_separate_reference_scan_serves_frames_with_their_own_offsets(tmp_path
     [
         (4, MaskSettings("random"), "evenly spaced lines.*--kind equispaced"),
         (4, MaskSettings("poisson"), "whole lines.*--kind equispaced"),
+        (4, MaskSettings("radial"), "whole lines"),
+        (4, MaskSettings("gaussian", 0.9), "whole lines"),
         (4, np.outer(regular(48, 2), regular(64, 2)), "whole lines"),
         (1, MaskSettings("equispaced", 0.5), "several coils"),
         (4, regular(64, 4, 1, 3), "6 calibration lines .* it has 3"),
