@@ -13,11 +13,13 @@ from .data.measurement import calibrate as calibrate
 from .data.metrics import score as score
 from .data.preparation import compress as compress
 from .data.scan import Scan as Scan
+from .data.trajectory import NonCartesianScan as NonCartesianScan
 from .errors import ParsreconError as ParsreconError
 from .io.maps import with_maps as with_maps
 from .io.maps import write_maps as write_maps
 from .io.reader import read_mask as read_mask
 from .io.reader import read_scan as read_scan
+from .io.reader import read_trajectory as read_trajectory
 from .io.writer import write_images as write_images
 from .io.writer import write_mask as write_mask
 from .io.writer import write_scan as write_scan
@@ -40,6 +42,8 @@ from .robustness.searches import BudgetSearch as BudgetSearch
 from .robustness.searches import ThesisSearch as ThesisSearch
 from .simulation.masks import MaskSettings as MaskSettings
 from .simulation.masks import make_mask as make_mask
+from .simulation.trajectories import Trajectory as Trajectory
+from .simulation.trajectories import TrajectorySettings as TrajectorySettings
 from .simulation.undersampling import undersample as undersample
 from .training.defences import Defences as Defences
 from .training.sampling import Sampling as Sampling

@@ -246,8 +246,9 @@ def train(
     command's options, and `settings` are the fields of `TrainSettings`.
     """
     read = [Path(name) for name in (start, settings.get("vgg")) if isinstance(name, str | Path)]
-    start = starting_point(start, parseval, max_gain)
+    chosen = TrainSettings(**settings)
+    start = starting_point(start, parseval, max_gain, not chosen.sampling.trajectory)
     data, val = (None if paths is None else _listed(paths) for paths in (data, val))
     sources, held_out = training_sources(data, val, Path(output), read)
     training, validation, _ = training_sets(sources, held_out)
-    return fit(start, training, validation, Path(output), TrainSettings(**settings), resume)
+    return fit(start, training, validation, Path(output), chosen, resume)

@@ -28,3 +28,6 @@ POINT_KINDS = ("uniform", "gaussian", "radial", "level", "poisson")
 LINE_KINDS = ("gaussian-lines", "random", "equispaced", "equispaced-fraction")
 KINDS = POINT_KINDS + LINE_KINDS
 DEVICES = ("auto", "numpy", "cpu", "gpu")
+TRAJECTORY_KINDS = ("radial", "radial-even", "spiral")
+MIXED_TRAJECTORIES = "mixed"
+"""What `train` takes for spokes and spirals alike."""

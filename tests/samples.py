@@ -15,6 +15,12 @@ def dft_matrix(size):
     return np.exp(-2j * np.pi * np.outer(at, at) / size) / np.sqrt(size)
 
 
+def nudft_matrix(points, grid):
+    """From a flat image to its samples at (point, 2), in cycles for each field of view."""
+    places = (np.indices(grid).reshape(2, -1).T - np.array(grid) // 2) / grid
+    return np.exp(-2j * np.pi * np.asarray(points, float) @ places.T) / np.sqrt(np.prod(grid))
+
+
 def to_kspace(images):
     rows, columns = images.shape[-2:]
     return (dft_matrix(rows) @ images @ dft_matrix(columns)).astype(np.complex64)

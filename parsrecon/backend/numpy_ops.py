@@ -174,13 +174,40 @@ def iterate(
 
 
 def linear(
-    apply: Callable[[np.ndarray], np.ndarray],
-    adjoint: Callable[[np.ndarray], np.ndarray],
+    apply: Callable[..., np.ndarray],
+    adjoint: Callable[..., np.ndarray],
     array: np.ndarray,
     shape: tuple[int, ...],
+    *constants: np.ndarray,
 ) -> np.ndarray:
-    """A linear map that is given as NumPy code. XLA cannot compile it."""
-    return apply(array.ravel()).astype(array.dtype).reshape(shape)
+    """A linear map that is given as NumPy code, `apply(flat, *constants)`.
+
+    XLA cannot compile it, and no gradient reaches the constants.
+    """
+    return apply(array.ravel(), *constants).astype(array.dtype).reshape(shape)
+
+
+def convolve(images: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+    """Pad (batch, channel, row, column) images with zeros, filter them circularly, and crop again.
+
+    `spectrum` is real and uncentred: (batch, 1, row, column), at the padded size.
+    """
+    (rows, columns), result = images.shape[2:], np.empty_like(images)
+    places = list(np.ndindex(images.shape[:2]))
+
+    def run(at: int) -> None:
+        padded = np.zeros(spectrum.shape[2:], images.dtype)
+        # The columns of zeros need no transform.
+        narrow = padded[:, :columns]
+        narrow[:rows] = images[places[at]]
+        np.fft.fft(narrow, axis=0, norm="ortho", out=narrow)
+        np.fft.fft(padded, axis=1, norm="ortho", out=padded)
+        padded *= spectrum[places[at][0], 0]
+        np.fft.ifft(padded, axis=1, norm="ortho", out=padded)
+        result[places[at]] = np.fft.ifft(narrow, axis=0, norm="ortho", out=narrow)[:rows]
+
+    _for_each(run, len(places), 4 * images.size)
+    return result
 
 
 def pad(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:

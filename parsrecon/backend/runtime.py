@@ -112,9 +112,12 @@ class MemoryFitter:
                 self._largest = piece // 2
 
 
-def compiled(function: Any) -> Any:
-    """`function` under XLA. It is compiled once for each shape of its arguments."""
-    return tensorflow().function(function, jit_compile=True, autograph=False)
+def compiled(function: Any, xla: bool = True) -> Any:
+    """`function` as a graph, which is built once for each shape of its arguments.
+
+    XLA cannot call FINUFFT, so work along a trajectory goes without it.
+    """
+    return tensorflow().function(function, jit_compile=xla, autograph=False)
 
 
 def single_precision(arrays: Any) -> Any:

@@ -146,17 +146,35 @@ def iterate(
 
 
 def linear(
-    apply: Callable[[Any], Any], adjoint: Callable[[Any], Any], array: Array, shape: tuple[int, ...]
+    apply: Callable[..., Any],
+    adjoint: Callable[..., Any],
+    array: Array,
+    shape: tuple[int, ...],
+    *constants: Array,
 ) -> Array:
-    def call(function: Callable[[Any], Any], values: Array, shape: Any) -> Array:
+    def call(function: Callable[..., Any], values: Array, shape: Any) -> Array:
         flat = tf.numpy_function(
-            lambda part: function(part.ravel()).astype(part.dtype), [values], values.dtype
+            lambda part, *rest: function(part.ravel(), *rest).astype(part.dtype),
+            [values, *constants],
+            values.dtype,
         )
         return tf.reshape(flat, shape)
 
     return tf.custom_gradient(
         lambda values: (call(apply, values, shape), lambda back: call(adjoint, back, array.shape))
     )(array)
+
+
+def convolve(images: Array, spectrum: Array) -> Array:
+    (rows, columns), (height, width) = images.shape[2:], spectrum.shape[2:]
+    factor = complex_like(spectrum, images)
+
+    def run(values: Array) -> Array:
+        padded = tf.pad(values, [(0, 0), (0, 0), (0, height - rows), (0, width - columns)])
+        return tf.signal.ifft2d(tf.signal.fft2d(padded) * factor)[:, :, :rows, :columns]
+
+    # It is its own adjoint.
+    return tf.custom_gradient(lambda values: (run(values), run))(images)
 
 
 def pad(images: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:

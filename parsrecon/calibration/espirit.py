@@ -36,16 +36,18 @@ _FADE = 0.1
 """A set fades where the vector that gives its phase is below this share of its typical size."""
 
 
-def estimate_sensitivities(kspace: Array, block: Block) -> Sensitivities:
-    """The sets of maps for (1, coil, row, column) k-space. The first carries the image's phase."""
+def estimate_sensitivities(samples: Array, block: Block, grid: tuple[int, ...]) -> Sensitivities:
+    """The sets of maps, from the block's (1, coil, row, column) samples.
+
+    The first set carries the image's phase.
+    """
     if not block.is_usable:
         raise InputError(
-            f"it has {kspace.shape[1]} coils, but no coil maps and no calibration region of "
+            f"it has {samples.shape[1]} coils, but no coil maps and no calibration region of "
             f"{SHORTEST_SIDE}x{SHORTEST_SIDE} or more; give --maps, or use -m zero-filled"
         )
-    grid = tuple(kspace.shape[-2:])
-    fields, noise = coarse_calibration(block.of(kspace), block, grid)
-    maps = interpolate_maps(fields, grid, kspace)
+    fields, noise = coarse_calibration(samples, block, grid)
+    maps = interpolate_maps(fields, grid, samples)
     return Sensitivities(maps[None], block, ops_for(maps).real_like(noise, maps))
 
 
@@ -70,10 +72,11 @@ def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> t
 
     down, across = (
         ops.complex_like(_windowed_waves(first - size // 2, side, points), samples)
-        for first, size, side, points in zip(block[::2], grid, block.shape, coarse, strict=True)
+        for first, size, side, points in zip(
+            (block.top, block.left), grid, block.shape, coarse, strict=True
+        )
     )
     image = ops.transpose(down @ samples @ ops.transpose(across), (1, 2, 0))
-    fixed = ops.complex_like(np.exp(2.6j * np.arange(coils) ** 2), samples)
     # Any vector with a part along a set's direction gives that direction, and fixes its phase.
     fixed = ops.complex_like(np.exp(1j * np.outer(np.arange(coils) ** 2, [2.6, 1.0])), samples)
     vectors = ops.concat([eighth @ image[..., None], eighth @ fixed], -1)

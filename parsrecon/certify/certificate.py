@@ -56,8 +56,9 @@ class Certificate:
         kspace, changing = kspace.astype(np.complex128), coil_images.astype(np.complex128)
         size, here = float(np.linalg.norm(kspace * acquisition.mask)), math.inf
         if budget < 1 and size > 0:
-            if self.keeps_samples == "always" or (
-                self.keeps_samples == "one coil" and not acquisition.sensitivities
+            if acquisition.sampling.is_cartesian and (
+                self.keeps_samples == "always"
+                or (self.keeps_samples == "one coil" and not acquisition.sensitivities)
             ):
                 changing = fft2c(changing) * (1 - acquisition.mask)
             drift = 2 * self.gain_bound * math.sin(math.asin(budget) / 2)

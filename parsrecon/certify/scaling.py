@@ -15,11 +15,11 @@ def at_unit_scale(
     scaling: Scaling = "norm",
 ) -> Array:
     """The coil images s · reconstruct(y / s), where s puts the image's peak at or near 1."""
-    kspace = acquisition.sampling.forward(kspace)
+    kspace = times(kspace, acquisition.mask)
     if scaling == "peak":
         scale = peak(acquisition.adjoint(kspace))
     else:
-        scale = norm(kspace) / unit_norm(kspace.shape[-2:])
+        scale = norm(kspace) / unit_norm(acquisition.grid)
     divisor = ops_for(kspace).where(scale > 0, scale, scale + 1)
     return times(reconstruct(times(kspace, 1 / divisor)), scale)
 

@@ -162,7 +162,7 @@ def attack(
         "transfer_to": list(map(method_settings, methods[1:])),
     }
     product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, (".png",), display)
-    read = [*method_files(*methods), undersampler.mask, reader.maps]
+    read = [*method_files(*methods), undersampler.mask, *reader.files]
     jobs = batch.plan(targets, product, read, outcome) if targets.output else {}
 
     def search(source: "Source") -> Searched:

@@ -94,7 +94,7 @@ def audit(
     sources = run.plan(
         batch.find(targets.folder),
         reading_settings(reader, slices) | undersampler.settings,
-        [undersampler.mask, reader.maps],
+        [undersampler.mask, *reader.files],
         [batch.csv],
         is_whole=batch.shard[1] == 1,
     )

@@ -39,7 +39,7 @@ def calibrate(
 
     settings = reading_settings(reader, slices)
     product = Product("calibrate", "set of coil maps", MAP_OUTPUTS, "maps", settings)
-    jobs = batch.plan(targets, product, [reader.maps])
+    jobs = batch.plan(targets, product, reader.files)
 
     def work(source: "Source") -> list[Row]:
         job = jobs[source]

@@ -16,6 +16,7 @@ def _lines(row: Row) -> dict[str, str]:
     slices, *grid = row["shape"]
     image = row["image_shape"][1:]
     padded = f" ({row['grid_acceleration']:.2f}× with the zero padding)"
+    is_padded = not row["readouts"] and row["grid_acceleration"] > 1.001 * row["acceleration"]
     return {
         "layout": f"{row['layout']}, {row['domain']} as {', '.join(row['axes'])}",
         "slices": f"{slices} of {grid[0]}x{grid[1]}"
@@ -23,7 +24,8 @@ def _lines(row: Row) -> dict[str, str]:
         + (f", in {row['frames']} frames" if row["frames"] > 1 else ""),
         "coils": f"{row['coils']}" + (", with maps" if row["has_maps"] else ""),
         "mask": f"{row['mask']}, {row['acceleration']:.2f}×"
-        + (padded if row["grid_acceleration"] > 1.001 * row["acceleration"] else ""),
+        + (padded if is_padded else "")
+        + (", {} readouts of {} samples".format(*row["readouts"]) if row["readouts"] else ""),
         "reference": "yes" if row["has_reference"] else "no",
     }
 
@@ -52,4 +54,4 @@ def info(reader: Reader, batch: Batch, force: bool, printer: Printer) -> None:
         printer.result(row, str(source.path), *lines)
         return [row]
 
-    batch.run(batch.sources([reader.maps]), work, printer, Targets(force=force))
+    batch.run(batch.sources(reader.files), work, printer, Targets(force=force))

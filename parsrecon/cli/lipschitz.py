@@ -110,7 +110,7 @@ def lipschitz(
     sources = find_sources([scan_path] if scan_path else [])
     if scan_path and len(sources) != 1:
         raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")
-    read = [*source_files(sources), *method_files(reconstructor), undersampler.mask, reader.maps]
+    read = [*source_files(sources), *method_files(reconstructor), undersampler.mask, *reader.files]
     check_outputs(read, [output, outcome.report], force)
     outcome.check(Targets(force=force))
 

@@ -7,19 +7,13 @@ from parsrecon.batches.files import check_outputs
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
 from parsrecon.cli.output import Printer
+from parsrecon.cli.reading import SHAPE
 from parsrecon.cli.sampling import MaskChoice, mask_options
 from parsrecon.io.companions import with_companions
 
-_SHAPE = options.Pattern(
-    "ROWSxCOLUMNS",
-    r"(\d+)(?:[x×X,](\d+))?",
-    lambda rows, columns: (int(rows), int(columns or rows)),
-    "256x256",
-)
-
 
 @click.command()
-@click.option("--shape", type=_SHAPE, default="256x256", help="The size of k-space.")
+@click.option("--shape", type=SHAPE, default="256x256", help="The size of k-space.")
 @mask_options()
 @options.seed_option
 @options.output_option(

@@ -27,10 +27,11 @@ class NetworkChoice:
     lambdas: tuple[float, ...] | None
     beta: float | None
 
-    def start(self) -> "Architecture | Model":
+    def start(self, is_cartesian: bool) -> "Architecture | Model":
         from parsrecon.training.start import starting_point
 
-        return starting_point(self.init, **given(**vars(self) | {"init": None}))
+        shape = given(**vars(self) | {"init": None})
+        return starting_point(self.init, is_cartesian=is_cartesian, **shape)
 
 
 network_options = option_group(

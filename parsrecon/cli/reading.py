@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from parsrecon.cli.options import ANY_PATH, Pattern, option_group
+from parsrecon.cli.options import ANY_PATH, Pattern, name_or_file, option_group
 from parsrecon.cli.output import Printer
 from parsrecon.io.fingerprint import fingerprint
+from parsrecon.names import MIXED_TRAJECTORIES, TRAJECTORY_KINDS
 
 if TYPE_CHECKING:
     from parsrecon.data.scan import Scan
     from parsrecon.io.discovery import Source
+
+SHAPE = Pattern(
+    "ROWSxCOLUMNS",
+    r"(\d+)(?:[x×X,](\d+))?",
+    lambda rows, columns: (int(rows), int(columns or rows)),
+    "256x256",
+)
 
 
 @dataclass(frozen=True)
@@ -25,17 +33,37 @@ class Reader:
     maps: Path | None = None
     coils: int | None = None
     whiten: bool = True
+    trajectory: str | None = None
+    """A file, or else a kind to simulate, which is no business of the reader's."""
+    density_weights: Path | None = None
+    shape: tuple[int, int] | None = None
+
+    @property
+    def trajectory_file(self) -> Path | None:
+        is_file = self.trajectory not in (None, *TRAJECTORY_KINDS, MIXED_TRAJECTORIES)
+        return Path(str(self.trajectory)) if is_file else None
+
+    @property
+    def _files(self) -> dict[str, Any]:
+        return {
+            "maps": self.maps,
+            "trajectory": self.trajectory_file,
+            "density_weights": self.density_weights,
+        }
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it reads beside each scan."""
+        return [path for path in self._files.values() if path]
 
     def settings(self, slices: slice | None) -> dict[str, Any]:
-        return asdict(self) | {
-            "maps": self.maps and fingerprint(self.maps),
-            "slices": slices and [slices.start, slices.stop],
-        }
+        contents = {name: path and fingerprint(path) for name, path in self._files.items()}
+        return asdict(self) | contents | {"slices": slices and [slices.start, slices.stop]}
 
     def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
         from parsrecon.io.reader import read_scan
 
-        scan = read_scan(source.files, **vars(self))
+        scan = read_scan(source.files, **vars(self) | self._files)
         for note in scan.notes:
             printer.note(f"{source.path}: {note}")
         return scan.select_in_frames(slices) if slices else scan
@@ -85,5 +113,24 @@ reader_options = option_group(
         "--whiten/--no-whiten",
         default=True,
         help="Decorrelate the coils, if the file has a noise scan.",
+    ),
+    click.option(
+        "--trajectory",
+        metavar="FILE|KIND",
+        shell_complete=name_or_file(*TRAJECTORY_KINDS),
+        help="A file that says where non-Cartesian samples lie. Or one to simulate on a full scan: "
+        "radial (golden angle), radial-even or spiral.",
+    ),
+    click.option(
+        "--shape",
+        type=SHAPE,
+        show_default="what the trajectory spans",
+        help="The grid to reconstruct a non-Cartesian scan on.",
+    ),
+    click.option(
+        "--density-weights",
+        type=ANY_PATH,
+        show_default="the file's, or computed",
+        help="A file with a weight for each point of the trajectory.",
     ),
 )

@@ -68,7 +68,7 @@ def reconstruct(
         reconstructor, keep_complex, display, **reading_settings(reader, slices), **sampling
     )
     jobs = batch.plan(
-        targets, product, [*method_files(reconstructor), undersampler.mask, reader.maps]
+        targets, product, [*method_files(reconstructor), undersampler.mask, *reader.files]
     )
     runner = Runner(reconstructor, device, scans=len(jobs) // batch.shard[1] or 1)
 

@@ -1,6 +1,6 @@
 """The options that choose a mask, and undersampling with them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from parsrecon.cli.options import ANY_PATH, FiniteRange, option_group, seed_opti
 from parsrecon.cli.output import Printer
 from parsrecon.errors import InputError, SettingError
 from parsrecon.io.fingerprint import fingerprint
-from parsrecon.names import KINDS
+from parsrecon.names import KINDS, MIXED_TRAJECTORIES, TRAJECTORY_KINDS
 
 if TYPE_CHECKING:
     import numpy as np
@@ -91,20 +91,38 @@ class Undersampler:
     noise: float
     phase: bool
     seed: int
+    spokes: int | None = None
+    trajectory_kind: str | None = field(default_factory=lambda: _kind_of_trajectory())
+    trajectory_file: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.spokes and not self.trajectory_kind:
+            raise SettingError("--spokes needs --trajectory radial, radial-even or spiral")
+        takes = {"rate"} if self.trajectory_kind else set()
+        if self._is_off_grid and (self.mask or self.choice.given.keys() - takes):
+            raise SettingError("give a trajectory or a mask, not both")
         if self.mask and self.choice.given:
             raise SettingError("give --mask, or a kind and a rate, not both")
         # A bad mask is reported once, before any scan is read.
         _ = self._pattern
 
+    @property
+    def _is_off_grid(self) -> bool:
+        return bool(self.trajectory_kind or self.trajectory_file)
+
     @cached_property
     def _pattern(self) -> Any:
-        """The mask file's array, or else the `MaskSettings`."""
+        """What `undersample` takes."""
+        from parsrecon.io.reader import read_mask, read_trajectory
+        from parsrecon.simulation.trajectories import TrajectorySettings
+
+        if self.trajectory_file:
+            return read_trajectory(self.trajectory_file)
+        if self.trajectory_kind:
+            acceleration = 1 / self.choice.settings.rate if self.choice.given else None
+            return TrajectorySettings(self.trajectory_kind, self.spokes, acceleration)
         if not self.mask:
             return self.choice.settings
-        from parsrecon.io.reader import read_mask
-
         try:
             return read_mask(self.mask)
         except InputError as error:
@@ -112,6 +130,8 @@ class Undersampler:
 
     def mask_for(self, grid: tuple[int, int]) -> "np.ndarray":
         """A mask file keeps its own size."""
+        if self._is_off_grid:
+            raise SettingError("--trajectory needs --scan")
         pattern = self._pattern
         return (
             pattern.reshape(-1, pattern.shape[-1]) if self.mask else pattern.draw(grid, self.seed)
@@ -119,11 +139,12 @@ class Undersampler:
 
     @property
     def is_asked_for(self) -> bool:
-        return bool(self.mask or self.choice.given or self.noise or self.phase)
+        return bool(self.mask or self.choice.given or self.noise or self.phase or self._is_off_grid)
 
     @property
     def settings(self) -> dict[str, Any]:
-        mask = fingerprint(self.mask) if self.mask else asdict(self._pattern)
+        file = self.mask or self.trajectory_file
+        mask = fingerprint(file) if file else asdict(self._pattern)
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
     def apply(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
@@ -132,7 +153,7 @@ class Undersampler:
         result = undersample(
             scan, self._pattern, noise=self.noise, phase=self.phase, seed=self.seed
         )
-        if result.is_undersampled and not (self.mask or self.choice.kind):
+        if result.is_undersampled and not (self.mask or self.choice.kind or self._is_off_grid):
             lines = "columns" if self.choice.settings.phase_axis else "rows"
             printer.note(
                 f"{name}: undersampled with random {lines} at {result.acceleration:.3g}×; "
@@ -155,11 +176,24 @@ class Undersampler:
         )
 
 
+def _kind_of_trajectory() -> str | None:
+    """--trajectory is the reader's option, since it may also name a file of the scan's own."""
+    context = click.get_current_context(silent=True)
+    given = context.params.get("trajectory") if context else None
+    return given if given in (*TRAJECTORY_KINDS, MIXED_TRAJECTORIES) else None
+
+
 def undersampler_options(command: Any) -> Any:
     own = option_group(
         "undersampler",
         Undersampler,
         single_option("--mask", type=ANY_PATH, help="A mask file, instead of a kind and a rate."),
+        click.option(
+            "--spokes",
+            type=int,
+            show_default="for 4×; a spiral has 16",
+            help="The spokes of a radial trajectory, or the interleaves of a spiral.",
+        ),
         click.option(
             "--noise",
             type=FiniteRange(0, _MOST_NOISE),

@@ -73,5 +73,5 @@ def score(
         printer.result(row, f"{source.path}: {scores_text(scores)}")
         return [row]
 
-    sources = batch.sources([*references.files, reader.maps])
+    sources = batch.sources([*references.files, *reader.files])
     batch.run(sources, work, printer, Targets(force=force))

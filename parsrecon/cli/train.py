@@ -166,15 +166,15 @@ def train(
     from parsrecon.training.sampling import Sampling
     from parsrecon.training.settings import TrainSettings
 
-    start = network.start()
+    start = network.start(is_cartesian=not reader.trajectory)
     mask = choice.settings if choice.given.keys() - {"rate"} else None
-    sampling = Sampling(
-        mask, choice.settings.rate if "rate" in choice.given else None, noise, coil_share
-    )
+    rate = choice.settings.rate if "rate" in choice.given else None
+    trajectory = None if reader.trajectory_file else reader.trajectory
+    sampling = Sampling(mask, rate, noise, coil_share, trajectory)
     defences = Defences(**{field.name: values.pop(field.name) for field in fields(Defences)})
     settings = TrainSettings(sampling=sampling, defences=defences, **values)
     path = Path(output or ".", "model.h5" if Targets(output).is_folder else "")
-    read = [Path(name) for name in (network.init, settings.vgg, reader.maps) if name]
+    read = [Path(name) for name in (network.init, settings.vgg, *reader.files) if name]
     sources, held_out = training_sources(data or None, val or None, path, read)
     _check_outputs(path, resume, force)
     is_chief = worker_place()[0] == 0

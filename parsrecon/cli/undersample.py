@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -40,12 +41,18 @@ def undersample(
     Examples:
       parsrecon undersample scan.nii.gz --mask mask.npy -o scan.h5
       parsrecon undersample scans/ --kind gaussian --rate 0.25 --noise 0.02 -o undersampled/
+      parsrecon undersample scan.h5 --trajectory radial --spokes 40 -o radial.h5
     """
     from parsrecon.io.writer import write_scan
 
+    read = [undersampler.mask, *reader.files]
+    if reader.trajectory_file:
+        # Elsewhere, such a file says where the input's own samples lie.
+        undersampler = replace(undersampler, trajectory_file=reader.trajectory_file)
+        reader = replace(reader, trajectory=None)
     settings = undersampler.settings | reading_settings(reader, slices)
     product = Product("undersample", "scan", SCAN_OUTPUTS, "undersampled", settings)
-    jobs = batch.plan(targets, product, [undersampler.mask, reader.maps])
+    jobs = batch.plan(targets, product, read)
 
     def work(source: "Source") -> list[Row]:
         job = jobs[source]

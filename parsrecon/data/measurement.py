@@ -10,23 +10,29 @@ from parsrecon.backend.arrays import Array
 from parsrecon.calibration.block import calibration_block
 from parsrecon.calibration.espirit import SETS, estimate_sensitivities
 from parsrecon.calibration.normalisation import limit_norm, orthonormalise
+from parsrecon.calibration.regridding import block_for, block_samples
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.operators.acquisition import Acquisition
-from parsrecon.operators.sampling import CartesianSampling
+from parsrecon.operators.sampling import SamplingOperator
 from parsrecon.operators.sensitivities import Block, Sensitivities
 
 
 class Measurement(NamedTuple):
     kspace: Array
-    """(1, coil, row, column)."""
+    """(1, coil, row, column). Along a trajectory, (1, coil, readout, sample), and weighted."""
     acquisition: Acquisition
 
     @property
     def sampled(self) -> np.ndarray:
-        """(row, column): the points that a scanner measured, and so can get wrong."""
+        """In one coil's shape: the points that a scanner measured, and so can get wrong."""
         return self.acquisition.sampling.measured[0, 0] > 0
+
+    @property
+    def weights(self) -> np.ndarray:
+        """What the scan's samples were multiplied by: `sampled`, unless it has a trajectory."""
+        return self.acquisition.sampling.weigh(self.sampled[None, None])[0, 0]
 
     @property
     def is_self_calibrated(self) -> bool:
@@ -45,21 +51,32 @@ class Measurement(NamedTuple):
         coils = self.acquisition.sensitivities
         if not (coils and coils.block):
             return Measurement(kspace, self.acquisition)
-        again = estimate_sensitivities(kspace, coils.block).first_sets(coils.maps.shape[1])
-        return Measurement(kspace, self.acquisition.with_sensitivities(again))
+        sampling = self.acquisition.sampling
+        samples = block_samples(kspace, sampling, coils.block)
+        again = estimate_sensitivities(samples, coils.block, sampling.grid)
+        return Measurement(
+            kspace, self.acquisition.with_sensitivities(again.first_sets(coils.maps.shape[1]))
+        )
 
 
 def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
     """Slice `index`, with the first `sets` sets of its own or of estimated maps. None: all."""
-    kspace, measured = scan.read(index)
-    sampling = CartesianSampling(measured[None, None], scan.padding, scan.masks is None)
+    kspace, acquisition = data = read_slice(scan, index)
     coils = None
     if sets != 0 and scan.coils > 1:
-        coils = _sensitivities(scan, index, kspace, measured).first_sets(sets)
-    acquisition = Acquisition(sampling, coils, _compressed_from(scan, measured))
+        coils = _sensitivities(scan, index, data).first_sets(sets)
+    sampling = acquisition.sampling
+    acquisition = Acquisition(sampling, coils, _compressed_from(scan, sampling))
     if sets == 0 and scan.calibration:
         acquisition.calibration = scan.calibration[index][None]
-    return Measurement(kspace[None], acquisition)
+    return Measurement(kspace, acquisition)
+
+
+def read_slice(scan: Scan, index: int) -> Measurement:
+    """Slice `index`, with no calibration."""
+    kspace, measured = scan.read(index)
+    sampling = scan.sampling(measured, index)
+    return Measurement(sampling.weigh(kspace[None]), Acquisition(sampling))
 
 
 def calibrate(scan: Scan) -> Scan:
@@ -77,55 +94,58 @@ def calibrate(scan: Scan) -> Scan:
 
     @functools.lru_cache(2)
     def of_slice(index: int) -> Sensitivities:
-        return _sensitivities(scan, index, *scan.read(index))
+        return _sensitivities(scan, index, read_slice(scan, index))
 
     @functools.cache
     def level(index: int) -> np.ndarray:
         noise = None if scan.calibration else of_slice(index).noise
         return np.asarray(np.nan if noise is None else noise[0], np.float32)
 
-    shape = (len(scan), SETS, *scan.kspace.shape[1:])
+    shape = (len(scan), SETS, *scan.coil_images_shape[1:])
     maps = Stack(shape, lambda index: of_slice(index).maps[0])
     return replace(scan, maps=maps, noise_levels=Stack(shape[:1], level))
 
 
 def can_calibrate(scan: Scan, index: int) -> bool:
     """Whether a slice has coil maps, or a block to estimate them from."""
-    return bool(scan.maps) or calibration_source(scan, index, *scan.read(index))[1].is_usable
+    return bool(scan.maps) or block_of(scan, index, read_slice(scan, index)).is_usable
 
 
-def calibration_source(
-    scan: Scan, index: int, kspace: np.ndarray, measured: np.ndarray
-) -> tuple[np.ndarray, Block]:
-    """The k-space that a slice calibrates from, and its block, given the slice as it was read."""
+def block_of(scan: Scan, index: int, data: Measurement) -> Block:
+    """Where a slice calibrates from, given what `read_slice` gave."""
     if scan.calibration is None:
-        return kspace, calibration_block(measured)
-    apart = scan.calibration[index]
-    return apart, calibration_block(np.asarray(apart.any(0)))
+        return block_for(data.acquisition.sampling)
+    return calibration_block(np.asarray(scan.calibration[index].any(0)))
 
 
-def _sensitivities(
-    scan: Scan, index: int, kspace: np.ndarray, measured: np.ndarray
-) -> Sensitivities:
+def calibration_samples(scan: Scan, index: int, data: Measurement, block: Block) -> np.ndarray:
+    """(1, coil, row, column): what that block holds."""
+    if scan.calibration is None:
+        return block_samples(data.kspace, data.acquisition.sampling, block)
+    return block.of(scan.calibration[index][None])
+
+
+def _sensitivities(scan: Scan, index: int, data: Measurement) -> Sensitivities:
     if scan.maps is not None:
         if scan.noise_levels is None:
             return Sensitivities(orthonormalise(scan.maps[index])[None])
         noise = np.full(1, scan.noise_levels[index], np.float32)
         maps = limit_norm(scan.maps[index])[None]
         return Sensitivities(maps, noise=None if np.isnan(noise).all() else noise)
-    source, block = calibration_source(scan, index, kspace, measured)
-    if not source.any():
-        blank = np.zeros((1, SETS, *kspace.shape), kspace.dtype)
+    if not (data.kspace if scan.calibration is None else scan.calibration[index]).any():
+        blank = np.zeros((1, SETS, *scan.coil_images_shape[1:]), data.kspace.dtype)
         return Sensitivities(blank, noise=None if scan.calibration else np.zeros(1, np.float32))
-    estimated = estimate_sensitivities(source[None], block)
+    block = block_of(scan, index, data)
+    samples = calibration_samples(scan, index, data, block)
+    estimated = estimate_sensitivities(samples, block, scan.grid)
     # A scan apart is not changed by an error in the image's data, and has its own phase and noise.
     if scan.calibration is None:
         return estimated
     return Sensitivities(estimated.maps)
 
 
-def _compressed_from(scan: Scan, measured: np.ndarray) -> Block | None:
+def _compressed_from(scan: Scan, sampling: SamplingOperator) -> Block | None:
     if not scan.is_compressed or scan.calibration is not None:
         return None
-    block = calibration_block(measured)
+    block = block_for(sampling)
     return block if block.is_usable else Block(0, scan.grid[0], 0, scan.grid[1])

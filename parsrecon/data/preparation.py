@@ -13,7 +13,7 @@ import numpy as np
 
 from parsrecon.calibration.compression import compression_matrix
 from parsrecon.calibration.whitening import whitening_matrix
-from parsrecon.data.measurement import calibrate, calibration_source
+from parsrecon.data.measurement import block_of, calibrate, calibration_samples, read_slice
 from parsrecon.data.scan import Scan, levels_for, maps_for, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.errors import SettingError
@@ -40,9 +40,11 @@ def compress(scan: Scan, coils: int) -> Scan:
 
     @functools.lru_cache(16)
     def matrix(index: int) -> np.ndarray:
-        kspace, block = calibration_source(scan, index, *scan.read(index))
+        data = read_slice(scan, index)
+        if (block := block_of(scan, index, data)).is_usable:
+            return compression_matrix(calibration_samples(scan, index, data, block)[0], coils)
         # A handful of samples cannot rank the coils, so a scan with no block offers them all.
-        return compression_matrix(block.of(kspace) if block.is_usable else kspace, coils)
+        return compression_matrix((scan.calibration or scan.kspace)[index], coils)
 
     mixed = _mixed(scan, Stack((len(scan), coils, scan.coils), matrix))
     return replace(mixed, reference=scan.truth, is_compressed=True)
@@ -57,7 +59,7 @@ def attach_maps(
     if mixing is None or (
         mixing.shape[2] != scan.coils and scan.coils in (*shape[-3:-2], shape[-1])
     ):
-        stack = maps_for(maps, scan.kspace.shape)
+        stack = maps_for(maps, scan.coil_images_shape)
     else:
         stack = _mix(mixing, maps_for(maps, (len(scan), mixing.shape[2], *scan.grid)))
     return replace(scan, maps=stack, noise_levels=levels_for(noise_levels, len(scan)))

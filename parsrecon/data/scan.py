@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from parsrecon.data.limits import check_scan_shape
 from parsrecon.data.stack import Stack, from_the_middle
 from parsrecon.errors import InputError, SettingError
 from parsrecon.operators.fourier import crop, fft2c, ifft2c
+from parsrecon.operators.sampling import CartesianSampling, SamplingOperator
 
 # Quantised data has a few exact zeros even where everything was sampled.
 _NEARLY_ALL = 0.98
@@ -58,17 +60,21 @@ class Scan:
     notes: tuple[str, ...] = ()
     """What was assumed in reading it."""
 
+    is_cartesian: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
-        check_scan_shape(self.kspace.shape)
+        self._check_shapes()
         if self.maps is not None:
-            object.__setattr__(self, "maps", maps_for(self.maps, self.kspace.shape))
-        grid = (len(self), *self.grid)
+            object.__setattr__(self, "maps", maps_for(self.maps, self.coil_images_shape))
         for name, part, shape in (
-            ("mask", self.masks, grid),
+            ("mask", self.masks, (len(self), *self.kspace.shape[2:])),
             ("reference", self.reference, (len(self), *map(min, self.image_shape, self.grid))),
         ):
             if part is not None and part.shape != shape:
                 raise InputError(f"the {name} must have shape {shape}, not {part.shape}")
+
+    def _check_shapes(self) -> None:
+        check_scan_shape(self.kspace.shape)
 
     @classmethod
     def of_kspace(
@@ -84,7 +90,7 @@ class Scan:
         >>> len(scan), scan.coils, scan.acceleration
         (3, 8, 2.0)
         """
-        kspace = _finite("k-space", kspace)
+        kspace = finite("k-space", kspace)
         if kspace.ndim not in (3, 4):
             raise InputError(
                 f"k-space has the axes (slice, [coil,] row, column), not the shape {kspace.shape}"
@@ -130,6 +136,15 @@ class Scan:
     @property
     def image_shape(self) -> tuple[int, ...]:
         return self.crop or self.grid
+
+    @property
+    def coil_images_shape(self) -> tuple[int, ...]:
+        """(slice, coil, row, column)."""
+        return len(self), self.coils, *self.grid
+
+    def sampling(self, measured: np.ndarray, index: int) -> SamplingOperator:
+        """The operator of slice `index`, given the mask that `read` gave."""
+        return CartesianSampling(measured[None, None], self.padding, self.masks is None)
 
     def read(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """One slice's k-space, zero where it was not sampled, and its mask."""
@@ -267,7 +282,7 @@ def maps_for(maps: Stack | np.ndarray, shape: tuple[int, ...]) -> Stack:
     """
     given = maps.shape
     if not isinstance(maps, Stack):
-        maps = Stack.of(_finite("coil maps", maps)[(None,) * max(0, 4 - len(given))])
+        maps = Stack.of(finite("coil maps", maps)[(None,) * max(0, 4 - len(given))])
     if maps.shape[-3:] != shape[1:] and maps.shape[-3:] == (*shape[2:], shape[1]):
         maps = maps.map(lambda part: np.moveaxis(part, -1, -3), (*maps.shape[1:-3], *shape[1:]))
     if len(maps.shape) == 4:
@@ -294,7 +309,7 @@ def stored_levels(scan: Scan) -> list[float | None] | None:
     return [None if np.isnan(level) else float(level) for level in scan.noise_levels]
 
 
-def _finite(name: str, values: np.ndarray) -> np.ndarray:
+def finite(name: str, values: np.ndarray) -> np.ndarray:
     values = np.asarray(values, np.complex64)
     if not np.isfinite(values).all():
         raise InputError(f"there is NaN or infinity in the {name}; replace those values")

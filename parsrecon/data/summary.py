@@ -22,6 +22,7 @@ def summarise(scan: Scan) -> dict[str, Any]:
         "spacing": scan.geometry.spacing,
         "coils": scan.coils,
         "mask": _mask_kind(scan),
+        "readouts": None if scan.is_cartesian else list(scan.kspace.shape[2:]),
         "partial_fourier": bool(scan.partial_fourier_gap.any()),
         "acceleration": scan.acceleration,
         "grid_acceleration": float(1 / scan.typical_mask.mean()),
@@ -33,6 +34,8 @@ def summarise(scan: Scan) -> dict[str, Any]:
 
 
 def _mask_kind(scan: Scan) -> str:
+    if not scan.is_cartesian:
+        return "trajectory"
     if not scan.is_undersampled:
         return "full"
     for axis, kind in enumerate(("columns", "rows")):

@@ -10,8 +10,15 @@ from parsrecon.data.display import Display
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
-from parsrecon.errors import InputError
-from parsrecon.io.formats import IMAGE_OUTPUTS, MASK_OUTPUTS, SCAN_OUTPUTS, output_driver
+from parsrecon.errors import InputError, SettingError
+from parsrecon.io.formats import (
+    EXTENSIONS,
+    IMAGE_OUTPUTS,
+    MASK_OUTPUTS,
+    SCAN_OUTPUTS,
+    output_driver,
+    output_extension,
+)
 from parsrecon.io.formats.driver import Planes
 from parsrecon.io.layouts.fastmri import scan_record
 from parsrecon.io.provenance import LateFields, encode_record, extended
@@ -75,7 +82,10 @@ def write_scan(
     ...     file["kspace"].shape
     (3, 32, 24)
     """
-    path, record = Path(path), scan_record(scan, settings or {})
+    path = Path(path)
+    if not scan.is_cartesian and EXTENSIONS[output_extension(path, SCAN_OUTPUTS)] != "hdf5":
+        raise SettingError("only HDF5 has room for a trajectory; end the name in .h5")
+    record = scan_record(scan, settings or {})
     scan = replace(scan, kspace=scan.kspace.map(_finite))
     output_driver(path, SCAN_OUTPUTS).write_scan(path, scan, extended(record, late_fields))
 

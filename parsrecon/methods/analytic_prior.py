@@ -24,6 +24,7 @@ class AnalyticPrior(Penalised):
     """
 
     name = "analytic-prior"
+    needs_grid = True
     weight: float = 1e-2
     iterations: int = 5
     penalty: str = "wavelet"

@@ -10,6 +10,7 @@ from parsrecon.backend.arrays import Array
 from parsrecon.certify.certificate import Certificate
 from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.data.scan import Scan
+from parsrecon.errors import InputError
 from parsrecon.operators.acquisition import Acquisition
 
 
@@ -40,6 +41,11 @@ class Reconstructor(ABC):
     keeps_coils = False
     """Its coil images hold all the measured samples, not just what the maps explain."""
 
+    max_gain: float | None = None
+    """The guarantee that the user asked for."""
+    needs_grid = True
+    """It reads k-space as a Cartesian grid, and so cannot follow a trajectory."""
+
     @abstractmethod
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         """The image as each coil sees it, on NumPy or TensorFlow arrays.
@@ -55,6 +61,16 @@ class Reconstructor(ABC):
     def for_scan(self, scan: Scan) -> "Reconstructor":
         """The method as it runs on `scan`, with any setting that was left open chosen."""
         return self
+
+    def check_sampling(self, scan: Scan) -> None:
+        if self.needs_grid and not scan.is_cartesian:
+            raise InputError(
+                f"{self} needs Cartesian k-space, and this scan has a trajectory; use parseval, "
+                "wavelet, tv, sense or zero-filled"
+            )
+        # Gridding's bound depends on the trajectory.
+        if self.max_gain and (bound := self.for_scan(scan).gain_bound or 0) > self.max_gain:
+            raise InputError(f"{self} has a bound of {bound:.4g} here, above the maximum gain")
 
     def __str__(self) -> str:
         return self.label or self.name

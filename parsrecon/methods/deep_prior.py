@@ -42,6 +42,7 @@ class DeepPrior(Iterative):
     """
 
     name = "deep-prior"
+    needs_grid = True
     is_single_precision = True
     takes_batches = False
     sets = 1

@@ -15,7 +15,6 @@ from parsrecon.methods.base import Reconstructor
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.operators.fourier import crop, ifft2c
 from parsrecon.operators.interpolation import LineInterpolation
-from parsrecon.operators.sampling import CartesianSampling
 from parsrecon.operators.sensitivities import Block
 
 _SAME_REFERENCE = "the reference scan is the same"
@@ -82,6 +81,7 @@ class Grappa(Reconstructor):
 
     def fixed_gain(self, scan: Scan, index: int) -> FixedGain:
         """Its gain at one slice, under every error that leaves its weights as they are."""
+        self.check_sampling(scan)
         measured = measure(scan, index, self.sets)
         interpolation, _, assumes = self._fit(*measured)
         return FixedGain(
@@ -107,8 +107,6 @@ class Grappa(Reconstructor):
 
     def _fit(self, kspace: Array, acquisition: Acquisition, item: int = 0) -> _Fit:
         sampling, ops, coils = acquisition.sampling, ops_for(kspace), kspace.shape[1]
-        if not isinstance(sampling, CartesianSampling):
-            raise InputError("GRAPPA needs a Cartesian scan; use the default method")
         measured, known = (
             np.asarray(mask)[item, 0] > 0 for mask in (sampling.measured, sampling.known)
         )

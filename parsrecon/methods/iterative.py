@@ -21,6 +21,7 @@ MAX_ITERATIONS = 10_000
 class Iterative(Reconstructor):
     """Its fields that are numbers or text are the settings that follow a comma in `-m`."""
 
+    needs_grid = False
     iterations: int
 
     def __post_init__(self) -> None:

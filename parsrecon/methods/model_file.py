@@ -15,6 +15,8 @@ from parsrecon.networks.deepmrinet import DeepMRINet
 from parsrecon.networks.migrations import migrate
 
 BUNDLED_MODEL = Path(__file__).parent.parent / "models" / "parseval.h5"
+BUNDLED_FOR_TRAJECTORIES = BUNDLED_MODEL.with_name("parseval_trajectories.h5")
+"""The same network, fine-tuned on spokes and spirals."""
 
 
 def save_model(path: str | Path, model: Model) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from parsrecon.backend.arrays import Array, ops_for
@@ -10,26 +11,32 @@ from parsrecon.certify.certificate import Certificate
 from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.data.scan import Scan
 from parsrecon.methods.base import Reconstructor
+from parsrecon.methods.model_file import load_model
 from parsrecon.networks.architecture import Model
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.simulation.masks import MaskSettings
 
 
 class Network(Reconstructor):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, for_trajectories: Path | None = None) -> None:
+        """`for_trajectories` is a model of the same architecture, for non-Cartesian scans."""
+        self._for_trajectories = for_trajectories
         self.model, self.name = model, model.architecture.name
         self.keeps_coils, self.sets = model.architecture.keeps_coils, model.architecture.sets
+        self.needs_grid = model.architecture.needs_grid
         self.chooses_gain = model.architecture.chooses_gain
         # One object for each choice, so that what was compiled for it is found again.
-        self._variants = {model.architecture: self}
+        self._variants: dict[Any, Network] = {(model.architecture, None): self}
 
     def for_scan(self, scan: Scan) -> "Network":
         architecture = self.model.architecture.suited_to(
             scan.typical_mask | scan.padding, scan.coils
         )
-        variant = self._variants.setdefault(
-            architecture, Network(replace(self.model, architecture=architecture))
-        )
+        other = None if scan.is_cartesian else self._for_trajectories
+        if (architecture, other) not in self._variants:
+            model = replace(load_model(other) if other else self.model, architecture=architecture)
+            self._variants.setdefault((architecture, other), Network(model))
+        variant = self._variants[architecture, other]
         variant.label = self.label
         return variant
 

@@ -12,7 +12,7 @@ from typing import Any
 from parsrecon.errors import SettingError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.external import load_factory, load_saved_model
-from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
+from parsrecon.methods.model_file import BUNDLED_FOR_TRAJECTORIES, BUNDLED_MODEL, load_model
 from parsrecon.methods.network import Network
 from parsrecon.methods.onnx_model import Onnx
 from parsrecon.methods.program import PREFIX, Program
@@ -44,6 +44,7 @@ def load_method(
     method.label = shared.get("name") or (method.label if name.startswith(PREFIX) else str(spec))
     for limit in (own_gain, max_gain):
         _check_guarantee(method, limit)
+    method.max_gain = own_gain
     return method
 
 
@@ -97,7 +98,7 @@ def _load_network(name: str, max_gain: float | None) -> Network:
     model = load_model(BUNDLED_MODEL if name == DEFAULT_METHOD else name)
     if max_gain is not None and (limited := model.architecture.with_max_gain(max_gain)):
         model = replace(model, architecture=limited)
-    network = Network(model)
+    network = Network(model, BUNDLED_FOR_TRAJECTORIES if name == DEFAULT_METHOD else None)
     network.files = [] if name == DEFAULT_METHOD else [Path(name)]
     return network
 

@@ -66,10 +66,10 @@ class Runner:
     """How many scans are to come, for `auto` to judge the job by."""
 
     @cached_property
-    def _compiled(self) -> Callable[[Reconstructor], Any]:
+    def _compiled(self) -> Callable[[Reconstructor, bool], Any]:
         return functools.cache(
-            lambda method: (
-                method.coil_images if method.is_external else compiled(method.coil_images)
+            lambda method, xla: (
+                method.coil_images if method.is_external else compiled(method.coil_images, xla)
             )
         )
 
@@ -87,10 +87,9 @@ class Runner:
         size = 1 << (len(group) - 1).bit_length()
         kspaces, acquisitions = zip(*group + group[:1] * (size - len(group)), strict=True)
         batch = np.concatenate(kspaces), Acquisition.concatenate(acquisitions)
+        run = self._compiled(method, batch[1].sampling.is_cartesian)
         with on_device(self.device):
-            pieces = self._in_pieces(
-                lambda part: np.asarray(self._compiled(method)(*rows_of(batch, part))), size
-            )
+            pieces = self._in_pieces(lambda part: np.asarray(run(*rows_of(batch, part))), size)
         return list(np.concatenate(pieces)[: len(group), None])
 
     def _is_compiled(self, scan: Scan) -> bool:
@@ -115,6 +114,7 @@ class Runner:
         on_measured: Callable[[int, Acquisition], None] = lambda *_: None,
     ) -> Iterator[np.ndarray]:
         """Each slice's image, in order: the cropped magnitude, or complex and uncropped."""
+        self.method.check_sampling(scan)
         is_compiled, method = self._is_compiled(scan), self.method.for_scan(scan)
         engine, size = (
             (self._under_xla, self._group_size(scan)) if is_compiled else (self._on_numpy, 1)

@@ -35,6 +35,8 @@ class Architecture(ABC):
     """Its coil images hold all the measured samples, not just what the maps explain."""
     sets: ClassVar[int | None] = 1
     """How many sets of coil maps it uses. None: all."""
+    needs_grid: ClassVar[bool] = True
+    """It reads k-space as a Cartesian grid, and so cannot follow a trajectory."""
     is_adversarial: ClassVar[bool] = False
     """It is trained against a discriminator of the same `width`."""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}

@@ -20,7 +20,7 @@ def mask_features(acquisition: Acquisition, like: Array) -> tuple[Array, Array]:
     A mask of rows has the features of its transpose.
     """
     ops, coils = ops_for(like), acquisition.sensitivities
-    mask = uncentre(ops.real_like(acquisition.mask[:, 0], like))
+    mask = uncentre(ops.real_like(acquisition.sampling.coverage[:, 0], like))
     rate = ops.mean(mask, (1, 2))
     rows, columns = (np.fft.fftfreq(size) for size in mask.shape[1:])
 

@@ -28,7 +28,6 @@ from parsrecon.networks.stages import (
     gain_for_coils,
 )
 from parsrecon.operators.acquisition import Acquisition
-from parsrecon.operators.fourier import uncentre
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Ridge(Architecture):
     is_faster_compiled: ClassVar[bool] = False
     has_parseval_form: ClassVar[bool] = True
     keeps_coils: ClassVar[bool] = True
+    needs_grid: ClassVar[bool] = False
     sets: ClassVar[int | None] = None
 
     max_gain: float | None = None
@@ -170,15 +170,21 @@ class Ridge(Architecture):
     ) -> Array:
         """`stages` overrides `max_gain`, and may hold tensors."""
         settings, stages = self.settings(weights, acquisition, stages), stages or self.stages()
-        start = acquisition.zero_filled_coils(kspace)
+        ops, sampling = ops_for(kspace), acquisition.sampling
+        start = sampling.back_project(kspace)
         run = _run_with_maps if acquisition.sensitivities else _run_without_maps
-        coil_images = run(start, acquisition, settings, stages.number)
         if not self.over_relaxed:
-            return coil_images
-        fill = coil_images - start
-        squares = ops_for(fill).sum(squared_modulus(fill), (1, 2, 3), keepdims=True)
-        radius = ops_for(fill).real_like(stages.fill_limit, fill) * unit_norm(fill.shape[-2:])
-        return start + clip(fill, squares, radius)
+            return run(start, acquisition, settings, stages.number)
+        if sampling.is_cartesian:
+            fill = run(start, acquisition, settings, stages.number) - start
+            squares = squared_modulus(fill)
+        else:
+            # This fill is not orthogonal to the data, so the proof measures it by ⟨z, fill⟩.
+            denoised = run(start, acquisition, settings.without_step(stages.number), stages.number)
+            fill = denoised - sampling.alias(denoised)
+            squares = ops.real(ops.conj(denoised) * fill)
+        radius = ops.real_like(stages.fill_limit, fill) * unit_norm(sampling.grid)
+        return start + clip(fill, ops.sum(squares, (1, 2, 3), keepdims=True), radius)
 
     def certificate(self, weights: Weights) -> Certificate:
         lowest, highest = ridge_controller.strength_range(weights, bool(self.parseval))
@@ -205,14 +211,14 @@ class Ridge(Architecture):
 def _run_without_maps(
     start: Array, acquisition: Acquisition, settings: StageSettings, number: Array
 ) -> Array:
-    """The state is the image's spectrum, where a data step needs no FFT."""
-    ops, mask = ops_for(start), uncentre(acquisition.mask)
+    """The state is the image's spectrum, where a data step on the grid needs no FFT."""
+    ops, sampling = ops_for(start), acquisition.sampling
 
     def stage(index: Array, spectra: Array, constants: Any) -> Array:
         settings, measured = constants
         penalty, step, _ = settings.at(index)
         spectra = spectra - penalty.gradient(spectra)
-        return spectra + times(measured - spectra, mask * step)
+        return spectra + times(measured - sampling.alias_spectra(spectra), step)
 
     measured, limit = ops.fft2(start), settings.carry.shape[0]
     return ops.ifft2(ops.iterate(stage, measured, (settings, measured), number, limit))

@@ -19,6 +19,8 @@ from parsrecon.operators.acquisition import Acquisition
 
 _PLACE_FEATURES = 4
 _HEAD_DIVISOR = 5
+_OFF_GRID_SHIFT = 2.0
+"""A data step along a trajectory is shorter than one on the grid, so thresholds are lower."""
 
 
 class StageSettings(NamedTuple):
@@ -39,6 +41,14 @@ class StageSettings(NamedTuple):
             for array in (*self.penalty, self.data_step, self.carry)
         )
         return StageSettings(RidgePenalty(*penalty), step, carry)
+
+    def without_step(self, number: Array) -> "StageSettings":
+        """With no data step in stage `number`, counted from 1."""
+        ops, steps = ops_for(self.carry), self.data_step
+        numbers = ops.real_like(np.arange(1, steps.shape[0] + 1).reshape(-1, 1, 1, 1, 1), steps)
+        return self._replace(
+            data_step=steps * ops.minimum(ops.abs(numbers - ops.real_like(number, steps)), 1.0)
+        )
 
 
 def weight_shapes(
@@ -109,6 +119,7 @@ def stage_settings(
         folded = 0 * raw + first + head("folded", scales, 1, 1, width)
         raw = ops.concat([raw, *[folded] * (sets - 1)], 3)
     fall = 1.5 * ops.reshape(progress, (count, 1, 1, 1, 1, 1))
+    fall += 0 if acquisition.sampling.is_cartesian else _OFF_GRID_SHIFT
     thresholds = ops.exp(6 * ops.tanh(raw / 3) - 4.4 - fall)
 
     blend = ops.tanh(head("blend", scales, 1, kernel.shape[0] // scales))

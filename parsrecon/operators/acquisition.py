@@ -1,4 +1,4 @@
-"""The operator of a Cartesian scan: sensitivities, then the Fourier transform, then sampling."""
+"""The operator of a scan: sensitivities, then the Fourier transform, then sampling."""
 
 import copy
 import math
@@ -9,8 +9,7 @@ import numpy as np
 
 from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, times
 from parsrecon.operators.base import Operator
-from parsrecon.operators.fourier import Fourier
-from parsrecon.operators.sampling import CartesianSampling
+from parsrecon.operators.sampling import CartesianSampling, SamplingOperator
 from parsrecon.operators.sensitivities import Block, Sensitivities
 
 
@@ -18,8 +17,8 @@ class Acquisition(Operator):
     """How a batch of slices was measured: the A of y = A x, with ‖A‖ ≤ 1.
 
     Images are (batch, set, row, column), with one image for each set of coil maps. With no maps,
-    they are the coils' own images. K-space is (batch, coil, row, column). Both are complex and
-    centred.
+    they are the coils' own images. K-space is (batch, coil, row, column), or (batch, coil, readout,
+    sample) along a trajectory. Both are complex and centred.
 
     >>> acquisition = Acquisition(mask=np.ones((1, 1, 4, 4)), maps=np.full((1, 4, 4, 4), 0.5 + 0j))
     >>> acquisition.forward(np.ones((1, 1, 4, 4), complex)).shape
@@ -32,22 +31,20 @@ class Acquisition(Operator):
 
     def __init__(
         self,
-        mask: CartesianSampling | np.ndarray,
+        mask: SamplingOperator | np.ndarray,
         maps: Sensitivities | np.ndarray | None = None,
         compressed_from: Block | None = None,
     ) -> None:
         """`compressed_from` is the block that virtual coils were estimated from, if any were."""
-        self.sampling = mask if isinstance(mask, CartesianSampling) else CartesianSampling(mask)
+        self.sampling = mask if isinstance(mask, SamplingOperator) else CartesianSampling(mask)
         self.sensitivities = Sensitivities(maps) if isinstance(maps, np.ndarray) else maps
         self.compressed_from = compressed_from
 
     @classmethod
     def concatenate(cls, parts: Sequence["Acquisition"]) -> "Acquisition":
         """One batch of several, to run a method on. It keeps no record of what was estimated."""
-        measured = np.concatenate([part.sampling.measured for part in parts])
-        known = np.concatenate([part.sampling.known for part in parts])
         coils = [part.sensitivities for part in parts if part.sensitivities]
-        sampling = CartesianSampling(measured, known - measured)
+        sampling = parts[0].sampling.concatenate([part.sampling for part in parts])
         if not coils:
             joined = cls(sampling)
             if parts[0].calibration is not None:
@@ -65,7 +62,7 @@ class Acquisition(Operator):
     @property
     def factors(self) -> list[Operator]:
         """In the order that `forward` applies them."""
-        return [*filter(None, [self.sensitivities]), Fourier(), self.sampling]
+        return [*filter(None, [self.sensitivities]), *self.sampling.factors]
 
     @property
     def norm(self) -> float:
@@ -78,8 +75,13 @@ class Acquisition(Operator):
 
     @property
     def mask(self) -> Array:
-        """(batch, 1, row, column): ones where a sample is measured, or known to be zero."""
+        """K-space of one coil, with ones where a sample is measured, or known to be zero."""
         return self.sampling.known
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """The images' rows and columns."""
+        return self.sampling.grid
 
     @property
     def maps(self) -> Array | None:
@@ -111,8 +113,8 @@ class Acquisition(Operator):
         return images - times(self.normal(images) - zero_filled, step)
 
     def zero_filled_coils(self, kspace: Array) -> Array:
-        """Each coil's image, with the missing samples taken as zero."""
-        return Fourier().adjoint(self.sampling.adjoint(kspace))
+        """Each coil's image, with the missing samples taken as zero. Off the grid, by gridding."""
+        return self.sampling.zero_filled(kspace)
 
     def expand(self, images: Array) -> Array:
         """What each coil sees of the images."""
@@ -122,12 +124,13 @@ class Acquisition(Operator):
         """`expand`, plus what the data shows where no map reaches, so that nothing is blanked."""
         if not self.sensitivities:
             return images
-        rest = self.zero_filled_coils(kspace - self.forward(images))
-        return self.expand(images) + times(rest, self.sensitivities.unseen_share())
+        coil_images = self.expand(images)
+        rest = self.sampling.back_project(kspace) - self.sampling.alias(coil_images)
+        return coil_images + times(rest, self.sensitivities.unseen_share())
 
     def with_samples(self, coil_images: Array, kspace: Array) -> Array:
         """The coil images, with the measured samples put back."""
-        return coil_images - self.sampling.alias(coil_images) + self.zero_filled_coils(kspace)
+        return coil_images - self.sampling.alias(coil_images) + self.sampling.back_project(kspace)
 
     def combine(self, coil_images: Array) -> Array:
         """The first set's (batch, row, column) image. With no maps, the root-sum-of-squares."""

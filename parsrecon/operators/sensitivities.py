@@ -22,6 +22,8 @@ class Block(NamedTuple):
     bottom: int
     left: int
     right: int
+    fitted_to: int | None = None
+    """Off the grid, the side of the central square whose samples the block is fitted to."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -35,6 +37,8 @@ class Block(NamedTuple):
         return kspace[..., self.top : self.bottom, self.left : self.right]
 
     def assumption(self) -> str:
+        if side := self.fitted_to:
+            return f"the error spares the calibration block, the central {side}×{side} of k-space"
         return "the error spares the calibration block, the central {}×{} samples".format(
             *self.shape
         )

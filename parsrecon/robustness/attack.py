@@ -127,6 +127,7 @@ class Attacker:
 
     def probe(self, scan: Scan, index: int) -> Probe:
         if not (self._last and self._last[0] is scan and self._last[1] == index):
+            self.method.check_sampling(scan)
             method = self.method.for_scan(scan)
             measured = measure(scan, index, method.sets)
             kind = Probe if method.is_differentiable else BlackBoxProbe
@@ -169,7 +170,7 @@ class Attacker:
     def replay(self, scan: Scan, found: Finding) -> Finding:
         """Another method's perturbation, on this one. A low gain here is no sign of robustness."""
         probe = self.probe(scan, found.slice)
-        if not np.array_equal(probe.measured.sampled, found.measured.sampled):
+        if not np.array_equal(probe.measured.weights, found.measured.weights):
             raise InputError("the perturbation was found under another mask than this scan's")
         replayed = self._score(probe, scan, found.slice, found.perturbation[None], steps=0)
         return replace(replayed, budget=found.budget, transferred_from=found.method)
@@ -236,7 +237,9 @@ def attacked_scan(scan: Scan, findings: Sequence[Finding]) -> Scan:
     """The attacked slices, each with its last perturbation."""
     last = list({found.slice: found for found in findings}.values())
     part = scan.select(slice(last[0].slice, last[-1].slice + 1))
-    kspace = np.stack([found.measured.kspace[0] + found.perturbation for found in last])
+    kspace = np.concatenate(
+        [f.measured.acquisition.sampling.unweigh(f.measured.kspace + f.perturbation) for f in last]
+    )
     return replace(
         # A file has no room for a calibration scan, but has for its maps.
         calibrate(part) if part.calibration and part.coils > 1 else part,

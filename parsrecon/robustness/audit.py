@@ -63,7 +63,7 @@ class Audit:
     sampling: SamplingResult | None
     local: LocalGains
     g_factor: float | None
-    """The typical noise over √acceleration, for a scan with coils."""
+    """The typical noise over √acceleration, for a Cartesian scan with coils."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -161,9 +161,12 @@ class AuditedScan:
         method = attacker.method.for_scan(scan)
         details = self.detail_test.run(method, smallest.measured)
         on_step()
-        sampling = sampling_test(method, self._original.select(self.slice), attacker.seed)
+        # That test draws masks, so it takes the method as it runs on the grid.
+        on_grid = method if scan.is_cartesian else attacker.method
+        sampling = sampling_test(on_grid, self._original.select(self.slice), attacker.seed)
         on_step()
         local = local_gains(attacker, scan, smallest)
         on_step()
-        g_factor = local.typical_noise / math.sqrt(scan.acceleration) if scan.coils > 1 else None
+        has_g_factor = scan.coils > 1 and scan.is_cartesian
+        g_factor = local.typical_noise / math.sqrt(scan.acceleration) if has_g_factor else None
         return Audit(searches, self.slice, details, sampling, local, g_factor)

@@ -21,6 +21,6 @@ def noise_map(probe: Probe, replicas: int = 24, level: float = 0.01, seed: int =
         # In tissue, the magnitude shows only the half of the noise that is in phase with it.
         return 2 * (change[0] / probe.size) ** 2
 
-    samples = probe.measured.sampled.sum() * probe.measured.kspace.shape[1]
+    samples = np.sum(probe.measured.weights**2.0) * probe.measured.kspace.shape[1]
     mean = np.sum(list(in_parallel(squared_change, replicas)), 0) / replicas
     return np.sqrt(mean) / (level / math.sqrt(samples))

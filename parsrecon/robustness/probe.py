@@ -4,7 +4,7 @@ Both go through the calibration, as a second run on the perturbed data would.
 """
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,12 +51,12 @@ class Differentiator:
 
     def __init__(self, method: Reconstructor, device: str = "auto") -> None:
         self.method, self._device = method, device
+        self._function = cache(self._build)
 
-    @cached_property
-    def _function(self) -> Any:
+    def _build(self, xla: bool) -> Any:
         if self.method.is_external:
             return users_code(f"the gradient of {self.method}")(self._ascend)
-        return compiled(self._ascend)
+        return compiled(self._ascend, xla)
 
     @cached_property
     def _calibrate(self) -> Any:
@@ -94,7 +94,8 @@ class Differentiator:
                     tape.watch(normalised)
                     again = self._calibrate(measured, normalised).acquisition
                 measured = Measurement(measured.kspace, again)
-            half_square, (gradient, *of_maps) = self._function(measured, *rest)
+            ascend = self._function(measured.acquisition.sampling.is_cartesian)
+            half_square, (gradient, *of_maps) = ascend(measured, *rest)
             if of_maps:
                 through_maps = tape.gradient(again.sensitivities.maps, normalised, of_maps[0])
                 gradient += times(through_maps, scale / size)
@@ -138,7 +139,7 @@ class Probe:
         return value, gradient * self.measured.sampled
 
     def noise(self, budget: float, rng: np.random.Generator) -> np.ndarray:
-        return relative_noise(self.measured.kspace, self.measured.sampled, budget, rng)
+        return relative_noise(self.measured.kspace, self.measured.weights, budget, rng)
 
 
 def gain_of(change: np.ndarray, perturbation: np.ndarray) -> float:

@@ -84,11 +84,20 @@ class Checkpoint:
         return cls(upgraded, optimizer, progress, recipe | {"architecture": architecture}, True)
 
     def check_recipe(self, recipe: dict[str, Any]) -> None:
-        if changed := [name for name, value in self.recipe.items() if recipe.get(name) != value]:
+        if changed := [
+            name for name in self.recipe if _differ(self.recipe[name], recipe.get(name))
+        ]:
             raise SettingError(
                 f"the checkpoint was made with another {changed[0].replace('_', ' ')}; repeat the "
                 "first command with --resume, or start again with --force"
             )
+
+
+def _differ(saved: Any, given: Any) -> bool:
+    """A setting that came after the checkpoint's release counts as None there."""
+    if isinstance(saved, dict) and isinstance(given, dict):
+        return any(_differ(saved.get(name), given.get(name)) for name in saved | given)
+    return bool(saved != given)
 
 
 def check_output(output: Path, resume: bool) -> None:

@@ -1,13 +1,14 @@
 """Batches of training examples, each under a fresh mask."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parsrecon.operators.acquisition import Acquisition
-from parsrecon.operators.fourier import fft2c
+from parsrecon.operators.sampling import CartesianSampling
 from parsrecon.operators.sensitivities import Sensitivities
+from parsrecon.operators.trajectory import TrajectorySampling
 from parsrecon.simulation.masks import MaskSettings
 from parsrecon.simulation.synthetic import complex_noise
 from parsrecon.training import coil_examples
@@ -62,10 +63,14 @@ class Examples:
         streams = [np.random.default_rng([*seed, 1, place]) for place in places]
         draw = self._with_coils if has_coils else self._with_one_coil
         target, masks, coils = draw(kind, rng, streams)
-        masks = masks[:, None].astype(np.float32)
-        noise = np.stack([complex_noise((2, *target.shape[1:]), stream) for stream in streams])
-        acquisition = Acquisition(masks, coils)
-        return TrainingBatch(fft2c(target) * masks, acquisition, target, noise * masks[:, None])
+        sampling: Any = CartesianSampling(masks[:, None])
+        if self._sampling.trajectory:
+            drawn = [self._sampling.draw_trajectory(masks.shape[1:], stream) for stream in streams]
+            sampling = TrajectorySampling.concatenate(drawn)
+        kspace = Acquisition(sampling).forward(target)
+        noise = np.stack([complex_noise((2, *kspace.shape[1:]), stream) for stream in streams])
+        directions = noise * sampling.measured[:, None]
+        return TrainingBatch(kspace, Acquisition(sampling, coils), target, directions)
 
     def _masks(
         self,

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parsrecon.errors import SettingError
+from parsrecon.names import MIXED_TRAJECTORIES
+from parsrecon.operators.trajectory import TrajectorySampling
 from parsrecon.simulation.masks import MaskSettings
+from parsrecon.simulation.trajectories import TrajectorySettings
 
 # Each kind's share of the steps: with one coil, and with several.
 _KIND_SHARES = {
@@ -20,6 +23,7 @@ _KIND_SHARES = {
     "poisson": (0.05, 0.06),
     "uniform": (0.02, 0.02),
 }
+_MIXED = ("radial", "spiral")
 _PARTIAL_FOURIER_SHARES = (0.04, 0.12)
 _FEWEST_CENTRAL_LINES, _MOST_CENTRAL_LINES = 8, 28
 
@@ -40,16 +44,47 @@ class Sampling:
     """Some examples get noise, of up to this share of the image's norm."""
     coil_share: float | None = None
     """The share of steps with several coils. None: that of the training slices."""
+    trajectory: str | None = None
+    """A kind of trajectory to train for in place of masks, or `mixed` for spokes and spirals."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.noise < math.inf and 0 <= (self.coil_share or 0) <= 1):
             raise SettingError("the noise must be 0 or more, and the coil share from 0 to 1")
+        if self.trajectory and self.mask:
+            raise SettingError("train for a kind of mask or for a trajectory, not both")
 
-    def validation_masks(self) -> list[MaskSettings]:
+    def draw_trajectory(
+        self, shape: tuple[int, int], rng: np.random.Generator
+    ) -> TrajectorySampling:
+        """In one readout of a fixed length, so that a step is traced once."""
+        settings = self._trajectories[rng.integers(len(self._trajectories))]
+        acceleration = 1 / self.fixed_rate if self.fixed_rate else 2 ** rng.triangular(0, 2, 3.4)
+        settings = replace(settings, acceleration=acceleration)
+        if settings.kind == "spiral":
+            settings = replace(settings, spokes=int(rng.integers(2, 17)))
+        drawn = settings.draw(shape, rng.uniform(0, 2 * np.pi))
+        # Not every scanner oversamples its readouts.
+        drawn = drawn[:, :: 1 if rng.random() < 0.75 else 2].reshape(-1, 2)
+        points = np.zeros((1, 2 * math.prod(shape), 2))
+        points[0, : len(drawn)] = drawn
+        return TrajectorySampling(points, shape, np.arange(points.shape[1])[None] < len(drawn))
+
+    @property
+    def _trajectories(self) -> list[TrajectorySettings]:
+        kinds = _MIXED if self.trajectory == MIXED_TRAJECTORIES else [self.trajectory]
+        return [TrajectorySettings(kind) for kind in kinds if kind]
+
+    def validation_masks(self) -> list[MaskSettings] | list[TrajectorySettings]:
+        if self.trajectory:
+            acceleration = 1 / (self.fixed_rate or 0.25)
+            return [replace(each, acceleration=acceleration) for each in self._trajectories]
         masks = [self.mask] if self.mask else [MaskSettings("gaussian"), MaskSettings("random")]
         return [replace(mask, rate=self.fixed_rate or 0.25) for mask in masks]
 
     def draw_kind(self, has_coils: bool, rng: np.random.Generator) -> MaskSettings:
+        if self.trajectory:
+            # Its patches and calibration blocks are drawn as for this mask.
+            return MaskSettings("radial")
         shares = [pair[has_coils] for pair in _KIND_SHARES.values()]
         return self.mask or MaskSettings(str(rng.choice(list(_KIND_SHARES), p=shares)))
 

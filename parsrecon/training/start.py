@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parsrecon.errors import SettingError
-from parsrecon.methods.model_file import BUNDLED_MODEL, load_model
+from parsrecon.methods.model_file import BUNDLED_FOR_TRAJECTORIES, BUNDLED_MODEL, load_model
 from parsrecon.names import DEFAULT_METHOD
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import choose_architecture
@@ -14,7 +14,11 @@ Start = Architecture | Model | str | Path | None
 
 
 def starting_point(
-    start: Start = None, parseval: bool = False, max_gain: float | None = None, **shape: Any
+    start: Start = None,
+    parseval: bool = False,
+    max_gain: float | None = None,
+    is_cartesian: bool = True,
+    **shape: Any,
 ) -> Architecture | Model:
     """`start` may name a model file, or `parseval` for the bundled one. None: a new network.
 
@@ -25,7 +29,8 @@ def starting_point(
         shape |= {} if max_gain is None else {"max_gain": max_gain}
         return choose_architecture(parseval=is_constrained, **shape)
     if isinstance(start, str | Path):
-        start = load_model(BUNDLED_MODEL if start == DEFAULT_METHOD else start)
+        bundled = BUNDLED_MODEL if is_cartesian else BUNDLED_FOR_TRAJECTORIES
+        start = load_model(bundled if start == DEFAULT_METHOD else start)
     architecture = start.architecture if isinstance(start, Model) else start
     if shape.pop("name", architecture.name) != architecture.name or shape:
         raise SettingError("--init brings its own architecture; drop the options that shape one")

@@ -1,5 +1,6 @@
 """One training step: every device's gradient, their mean, the update and the constraint."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,9 @@ class Trainer:
             *self._optimizer.variables,
             *(value for name, value in self._variables.items() if name not in model.weights),
         ]
-        self._gradient = compiled(lambda shared, batch: objective(shared[0], batch, shared[1]))
+        self._gradient = functools.cache(
+            lambda xla: compiled(lambda shared, batch: objective(shared[0], batch, shared[1]), xla)
+        )
         self._update, self._in_pieces = compiled(self._apply), MemoryFitter()
         self._values = {name: variable.value() for name, variable in self._variables.items()}
 
@@ -68,9 +71,9 @@ class Trainer:
         """
 
         def gradient_of(part: slice) -> BatchGradient:
-            result = self._replicas.local_mean(
-                self._gradient, (self._values, options), rows_of(batches, part)
-            )
+            gradient = self._gradient(batches[0].acquisition.sampling.is_cartesian)
+            shared = self._values, options
+            result = self._replicas.local_mean(gradient, shared, rows_of(batches, part))
             return result._replace(loss=np.asarray(result.loss))
 
         results = self._replicas.pooled(self._in_pieces(gradient_of, len(batches[0].kspace)))

@@ -12,6 +12,7 @@ from parsrecon.methods.network import Network
 from parsrecon.methods.runner import Runner
 from parsrecon.networks.architecture import Model
 from parsrecon.simulation.masks import MaskSettings
+from parsrecon.simulation.trajectories import TrajectorySettings
 from parsrecon.simulation.undersampling import undersample
 from parsrecon.training.coil_examples import simulated_slice
 from parsrecon.training.dataset import TrainingSlice
@@ -54,9 +55,13 @@ class Validation:
             return np.nan
 
 
-def _with_coils(item: TrainingSlice, settings: MaskSettings, seed: int) -> Scan:
+def _with_coils(
+    item: TrainingSlice, settings: MaskSettings | TrajectorySettings, seed: int
+) -> Scan:
     """Under its own coils, or else simulated ones."""
     rng = np.random.default_rng(seed)
     images = item.load_coils() if item.load_coils else simulated_slice(SliceDrawer([item]), rng)
     scan = Scan.of_images(images[None])
+    if isinstance(settings, TrajectorySettings):
+        return undersample(scan, settings)
     return undersample(scan, with_centre(settings.draw(scan.grid, seed), _CENTRAL_LINES, False))

@@ -57,7 +57,11 @@ def test_any_data_gives_maps_of_norm_one_at_most(coils, shape, seed):
     kspace = random_complex(rng, 1, coils, *shape) * (rng.random((coils, 1, 1)) < 0.8)
     kspace *= 10.0 ** rng.integers(-20, 15) * (rng.random(shape) < rng.choice([0.02, 1]))
     block = calibration_block(np.ones(shape, bool))
-    maps = estimate_sensitivities(kspace.astype(np.complex64), block).maps[0].astype(complex)
+    maps = (
+        estimate_sensitivities(block.of(kspace).astype(np.complex64), block, kspace.shape[2:])
+        .maps[0]
+        .astype(complex)
+    )
     assert np.linalg.norm(maps, 2, (0, 1)).max() <= 1
 
 
@@ -133,7 +137,8 @@ def test_maps_depend_on_the_block_alone(rng):
 def test_both_back_ends_give_the_same_maps():
     kspace, block = noisy_kspace(0), calibration_block(np.broadcast_to(LINES, SHAPE))
     on_numpy, on_tensorflow = (
-        estimate_sensitivities(data, block).maps for data in (kspace, tensorflow().constant(kspace))
+        estimate_sensitivities(block.of(data), block, kspace.shape[2:]).maps
+        for data in (kspace, tensorflow().constant(kspace))
     )
     np.testing.assert_allclose(on_tensorflow, on_numpy, atol=1e-3)
 

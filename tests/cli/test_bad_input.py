@@ -94,9 +94,9 @@ def test_a_newer_format_version(run):
     assert "upgrade parsrecon" in run("lipschitz model.h5", status=1).stderr
 
 
-def test_a_trajectory_beside_the_data(run):
+def test_a_blank_trajectory_beside_the_data(run):
     write_hdf5("radial.h5", kspace=to_kspace(heads()), traj=np.zeros((48, 40, 2)))
-    assert_refused(run, "radial.h5", "non-Cartesian")
+    assert_refused(run, "radial.h5", "units are ambiguous")
 
 
 def test_an_undersampled_scan_is_not_undersampled_again(run):

@@ -1,5 +1,7 @@
 """The contract that every operator keeps, on both back ends."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from parsrecon.operators.fourier import Fourier
 from parsrecon.operators.matrix import SystemMatrix
 from parsrecon.operators.sampling import CartesianSampling
 from parsrecon.operators.sensitivities import Block, Sensitivities
+from parsrecon.operators.trajectory import Nufft, TrajectorySampling
 from tests.samples import dft_matrix, random_complex, random_maps
 
 GRID = (5, 4)
@@ -26,6 +29,14 @@ def padded(rng):
     return CartesianSampling(mask(rng, GRID) * ~padding, np.broadcast_to(padding, GRID))
 
 
+def scattered(rng):
+    return rng.uniform(-0.5, 0.5, (3, 4, 2)) * GRID
+
+
+def along(rng):
+    return TrajectorySampling(scattered(rng), GRID, rng.random((3, 4)) < 0.8)
+
+
 # Each builds an operator, and gives the size of its input's second axis.
 OPERATORS = {
     "fourier": lambda rng: (Fourier(), 2),
@@ -37,6 +48,9 @@ OPERATORS = {
     "coils, points": lambda rng: (Acquisition(mask(rng, GRID), random_maps(rng, 2, 3, GRID)), 2),
     "coils, columns": lambda rng: (Acquisition(mask(rng, (1, 4)), random_maps(rng, 2, 3, GRID)), 2),
     "coils, rows": lambda rng: (Acquisition(mask(rng, (5, 1)), random_maps(rng, 1, 3, GRID)), 1),
+    "nufft": lambda rng: (Nufft(scattered(rng), rng.random((3, 4)), GRID), 2),
+    "trajectory": lambda rng: (along(rng), 1),
+    "coils, trajectory": lambda rng: (Acquisition(along(rng), random_maps(rng, 2, 3, GRID)), 2),
     "matrix": lambda rng: (SystemMatrix(random_complex(rng, 7, 20), GRID), 1),
 }
 
@@ -54,15 +68,30 @@ def dense(function, like):
 
 
 def test_every_operator_is_listed_here(rng):
-    assert {type(build(rng)[0]) for build in OPERATORS.values()} == set(Operator.__subclasses__())
+    def concrete(kind):
+        own = set() if inspect.isabstract(kind) else {kind}
+        return own.union(*map(concrete, kind.__subclasses__()))
+
+    assert {type(build(rng)[0]) for build in OPERATORS.values()} == concrete(Operator)
+
+
+def is_off_grid(operator):
+    return isinstance(getattr(operator, "sampling", operator), Nufft)
+
+
+def tolerance(operator):
+    """A Toeplitz matrix's spectrum is kept in float32."""
+    return 1e-6 if is_off_grid(operator) else 1e-12
 
 
 def test_adjoint_normal_and_norm_are_those_of_the_dense_matrix(case):
     operator, point = case
     matrix = dense(operator.forward, point)
     adjoint = dense(operator.adjoint, operator.forward(point))
-    np.testing.assert_allclose(adjoint, matrix.conj().T, atol=1e-12)
-    np.testing.assert_allclose(dense(operator.normal, point), adjoint @ matrix, atol=1e-12)
+    np.testing.assert_allclose(adjoint, matrix.conj().T, atol=tolerance(operator))
+    np.testing.assert_allclose(
+        dense(operator.normal, point), adjoint @ matrix, atol=tolerance(operator)
+    )
     assert np.linalg.norm(matrix, 2) <= (operator.norm or 1) + 1e-9
 
 
@@ -76,12 +105,12 @@ def test_tensorflow_gives_the_same_values_and_the_true_gradient(case):
             energy = tf.reduce_sum(tf.math.real(data * tf.math.conj(data))) / 2
         return data, operator.adjoint(data), operator.normal(point), tape.gradient(energy, point)
 
-    # A system matrix is NumPy code, which XLA cannot compile.
-    function = compiled(run) if operator.norm else tf.function(run, autograph=False)
+    # A system matrix and the NUFFT are NumPy code, which XLA cannot compile.
+    function = compiled(run, bool(operator.norm) and not is_off_grid(operator))
     data, *normals = function(operator, tf.constant(point))
     np.testing.assert_allclose(data, operator.forward(point), atol=1e-12)
     for normal in normals:
-        np.testing.assert_allclose(normal, operator.normal(point), atol=1e-12)
+        np.testing.assert_allclose(normal, operator.normal(point), atol=tolerance(operator))
 
 
 def test_an_acquisition_is_maps_then_the_dft_then_the_mask(rng):

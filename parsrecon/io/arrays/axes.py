@@ -1,6 +1,7 @@
 """From an array with named axes to a stack of (coil, row, column) slices."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,12 @@ class ReadOptions:
     """Of a NIfTI volume."""
     recentre: bool = True
     """Whether k-space or an image that looks off centre is moved to the centre."""
+    trajectory: np.ndarray | None = None
+    """Of non-Cartesian readouts, as its own file has it."""
+    density_weights: np.ndarray | None = None
+    """One for each point of the trajectory."""
+    shape: tuple[int, int] | None = None
+    """The grid to reconstruct a non-Cartesian scan on."""
 
     def __post_init__(self) -> None:
         named = [name for name in self.axes or ("row", "column") if name != "time"]
@@ -44,7 +51,9 @@ def frame_count(array: StoredArray, axes: Axes) -> int:
     return math.prod(size for size, name in zip(array.shape, axes, strict=True) if name == "time")
 
 
-def arrange(array: StoredArray, axes: Axes) -> Stack:
+def arrange(
+    array: StoredArray, axes: Axes, check: Callable[[tuple[int, ...]], None] = check_scan_shape
+) -> Stack:
     """Slices in float32 or complex64. Any `time` axes are outermost, then `slice`."""
     sizes = dict(zip(axes, array.shape, strict=False))
     if len(axes) != len(array.shape) or sizes.get("complex", 2) != 2:
@@ -54,7 +63,7 @@ def arrange(array: StoredArray, axes: Axes) -> Stack:
     kept = [name for name in axes if name not in ("time", "slice")]
     order = [kept.index(name) for name in ("complex", "coil", "row", "column") if name in kept]
     shape = (math.prod(counts), sizes.get("coil", 1), sizes["row"], sizes["column"])
-    check_scan_shape(shape)
+    check(shape)
 
     def load(index: int) -> np.ndarray:
         place = dict(zip(looped, map(int, np.unravel_index(index, counts)), strict=True))

@@ -12,7 +12,8 @@ import numpy as np
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.io.arrays.axes import ReadOptions
-from parsrecon.io.arrays.stored import Arrays, StoredArray
+from parsrecon.io.arrays.stored import Arrays, StoredArray, beside
+from parsrecon.io.arrays.trajectories import TRAJECTORY_NAMES
 from parsrecon.io.atomic import replacing
 from parsrecon.io.formats.driver import Driver, Planes
 from parsrecon.io.isolation.hdf5 import Hdf5File
@@ -26,7 +27,7 @@ from parsrecon.io.layouts.fastmri import (
 )
 from parsrecon.io.layouts.ismrmrd import ismrmrd_group, ismrmrd_scan
 from parsrecon.io.layouts.ismrmrd_header import format_header
-from parsrecon.io.layouts.named import named_scan, refuse_trajectories
+from parsrecon.io.layouts.named import named_scan
 from parsrecon.io.provenance import RECORD_NAME, LateRecord, Record, refuse_other_kinds
 
 _COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
@@ -74,8 +75,8 @@ def _scan(path: Path, options: ReadOptions) -> Scan:
     is_unchanged = (
         options.key in (None, "kspace") and not options.axes and options.domain != "image"
     )
-    if "kspace" in arrays and is_unchanged and not is_matlab:
-        refuse_trajectories(arrays)
+    is_off_grid = options.trajectory is not None or beside(arrays, "kspace", TRAJECTORY_NAMES)
+    if "kspace" in arrays and is_unchanged and not is_matlab and (record or not is_off_grid):
         kspace = arrays["kspace"]
         if kspace.dtype.kind != "c":
             # A last axis of 2 is more often real and imaginary parts in the fastMRI layout.

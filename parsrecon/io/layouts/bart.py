@@ -14,9 +14,11 @@ from parsrecon.io.arrays.maps import arrange_maps
 from parsrecon.io.arrays.stored import StoredArray
 from parsrecon.io.arrays.volumes import to_image_space
 from parsrecon.io.layouts.bare import bare_scan, judge_domain
+from parsrecon.io.layouts.noncartesian import readouts_scan
 
 COIL, SET, TIME, SLICE, _AVERAGE, RANK = 3, 4, 10, 13, 14, 16
 _IN_PLANE, _ALONG_READOUT = ("row", "column", "slice"), ("slice", "row", "column")
+_READOUTS = ("time", "column", "row", "coil", *["time"] * 9, "slice", "time", "time")
 _NOT_TIME = {
     6: "coefficients",
     7: "coefficients",
@@ -29,6 +31,10 @@ _NOT_TIME = {
 
 def bart_scan(array: StoredArray, options: ReadOptions, is_ours: bool) -> Scan:
     notes: list[str] = []
+    if options.trajectory is not None:
+        if options.axes:
+            return readouts_scan(_with_rank(array, len(options.axes)), "BART", options)
+        return readouts_scan(array, "BART", options, _READOUTS if array.shape[0] == 1 else None)
     if options.axes:
         array, axes = _with_rank(array, len(options.axes)), options.axes
     elif is_ours:
@@ -77,16 +83,12 @@ def _understood(
     """Another program's array as 2-D slices of a known domain, and notes."""
     shape = array.shape
     if shape[0] == 3 and min(shape[1:3]) > 3:
-        raise InputError(
-            "it looks like a non-Cartesian trajectory, and only Cartesian data is supported"
-        )
+        raise NotAScanError("it looks like a trajectory; give it to --trajectory, with its k-space")
     if shape[SET] > 1 and shape[COIL] > 1:
         raise NotAScanError("it has several sets in dimension 4, so it holds coil maps, not a scan")
     axes = _axes(shape, _spatial_axes(shape))
     if shape[0] == 1 and not options.domain and _looks_like_readouts(arrange(array, axes)[0]):
-        raise InputError(
-            "it looks like non-Cartesian readouts, and only Cartesian data is supported"
-        )
+        raise InputError("it looks like non-Cartesian readouts; give their --trajectory")
     array = _averaged(array) if shape[_AVERAGE] > 1 else array
     domain, notes = judge_domain(_first_volume(array, axes), options)
     notes += ["dimension 14 is averaged; --axes overrides"] * (shape[_AVERAGE] > 1)

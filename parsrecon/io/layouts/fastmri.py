@@ -1,19 +1,22 @@
 """The fastMRI layout, which M4Raw and our own k-space files share."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from parsrecon.data.geometry import Geometry
-from parsrecon.data.limits import MAX_COILS
+from parsrecon.data.limits import MAX_COILS, check_readouts_shape, check_scan_shape
 from parsrecon.data.scan import Scan, levels_for, stored_levels
 from parsrecon.data.stack import Stack
+from parsrecon.data.trajectory import NonCartesianScan
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, arrange, reference_images
 from parsrecon.io.arrays.maps import MAP_NAMES, stored_maps
 from parsrecon.io.arrays.masks import stored_masks
-from parsrecon.io.arrays.stored import Arrays, StoredArray, beside
+from parsrecon.io.arrays.stored import Arrays, StoredArray, beside, only_array
 from parsrecon.io.faults import decoding
 from parsrecon.io.layouts.bare import with_third_axis
 from parsrecon.io.layouts.guesses import are_coils
@@ -33,7 +36,10 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record, attributes: 
     names = ("reconstruction_esc", "reconstruction_rss")
     is_bare = not (xml or record or any(name in arrays for name in names))
     axes, notes = _bare_axes(arrays) if is_bare and rank == 3 else (_AXES[rank], [])
-    kspace = arrange(arrays["kspace"], axes)
+    is_cartesian = "matrix" not in record
+    kspace = arrange(
+        arrays["kspace"], axes, check_scan_shape if is_cartesian else check_readouts_shape
+    )
     slices, coils, rows, columns = kspace.shape
     # A single-coil fastMRI file's RSS image comes from coils that are not in the file.
     preferred = names if coils == 1 else names[::-1]
@@ -60,7 +66,8 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record, attributes: 
     if maps and not record:
         notes.append(f"coil maps from its array {maps!r}")
     acquisition, acceleration = map((record or attributes).get, ("acquisition", "acceleration"))
-    return Scan(
+    build = Scan if is_cartesian else _along_stored_trajectory(arrays, record, slices)
+    return build(
         kspace=kspace,
         masks=stored_masks(arrays["mask"], kspace) if "mask" in arrays else None,
         reference=reference,
@@ -75,6 +82,21 @@ def fastmri_scan(arrays: Arrays, xml: bytes | None, record: Record, attributes: 
         protocol=str(acquisition) if acquisition in _PROTOCOLS else None,
         planned_acceleration=acceleration if isinstance(acceleration, int) else None,
         notes=tuple(notes),
+    )
+
+
+def _along_stored_trajectory(arrays: Arrays, record: Record, slices: int) -> Callable[..., Scan]:
+    def stack(array: StoredArray, rank: int) -> Stack:
+        if len(array.shape) == rank:
+            return Stack.repeat(array.load(), slices)
+        return Stack(array.shape, lambda index: array.at(0, index).load())
+
+    weights = arrays.get("density_weights")
+    return functools.partial(
+        NonCartesianScan,
+        trajectories=stack(only_array(arrays, ("trajectory",)), 3),
+        density_weights=stack(weights, 2) if weights else None,
+        matrix=tuple(record["matrix"]),
     )
 
 
@@ -127,16 +149,23 @@ def fastmri_arrays(scan: Scan) -> dict[str, Stack | np.ndarray]:
         arrays["maps"] = first if scan.maps.shape[1] == 1 else scan.maps
     if not scan.acquired.all():
         arrays["padding"] = ~scan.acquired
+    if isinstance(scan, NonCartesianScan):
+        arrays["trajectory"] = _once_if_shared(scan.trajectories)
+        if scan.density_weights:
+            arrays["density_weights"] = _once_if_shared(scan.density_weights)
     return arrays
 
 
 def _compact_masks(scan: Scan) -> Stack | np.ndarray:
     """One value for each column where that says it all, as in fastMRI's test files."""
-    masks = scan.masks or Stack((len(scan), *scan.grid), lambda index: scan.read(index)[1])
-    first = masks[0]
-    if any((mask != first).any() for mask in masks):
-        return masks
-    return first[0] if (first == first[0]).all() else first
+    shape = (len(scan), *scan.kspace.shape[2:])
+    masks = _once_if_shared(scan.masks or Stack(shape, lambda index: scan.read(index)[1]))
+    return masks[0] if isinstance(masks, np.ndarray) and (masks == masks[0]).all() else masks
+
+
+def _once_if_shared(stack: Stack) -> Stack | np.ndarray:
+    first = stack[0]
+    return stack if any((each != first).any() for each in stack) else first
 
 
 def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
@@ -148,4 +177,5 @@ def scan_record(scan: Scan, settings: dict[str, Any]) -> str:
         simulated=scan.simulated,
         noise_levels=stored_levels(scan),
         **fastmri_attributes(scan),
+        **({} if scan.is_cartesian else {"matrix": scan.grid}),
     )

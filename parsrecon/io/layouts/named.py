@@ -3,27 +3,26 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.arrays.axes import Axes, ReadOptions
-from parsrecon.io.arrays.maps import MAP_NAMES, stored_maps
+from parsrecon.io.arrays.maps import MAP_NAMES, plain_maps, stored_maps
 from parsrecon.io.arrays.masks import stored_masks
 from parsrecon.io.arrays.stored import Arrays, StoredArray, beside, leaf
+from parsrecon.io.arrays.trajectories import TRAJECTORY_NAMES, WEIGHT_NAMES
 from parsrecon.io.layouts import datasets
 from parsrecon.io.layouts.bare import bare_scan, with_third_axis
+from parsrecon.io.layouts.noncartesian import readouts_scan
 
-_TRAJECTORY_NAMES = ("traj", "trajectory", "ktraj", "coord", "coords")
-
-
-def refuse_trajectories(arrays: Arrays) -> None:
-    if any(leaf(name) in _TRAJECTORY_NAMES for name in arrays):
-        raise InputError("it has a non-Cartesian trajectory, and only Cartesian data is supported")
+_COMPANIONS = (*MAP_NAMES, *TRAJECTORY_NAMES, *WEIGHT_NAMES)
 
 
 def named_scan(arrays: Arrays, path: Path, layout: str, options: ReadOptions) -> Scan:
-    refuse_trajectories(arrays)
     name = _main_array(arrays, options.key)
+    if options.trajectory is not None or beside(arrays, name, TRAJECTORY_NAMES):
+        return _readouts_scan(arrays, name, layout, options)
     array, maps, mask = (
         arrays[name],
         beside(arrays, name, MAP_NAMES),
@@ -50,6 +49,20 @@ def named_scan(arrays: Arrays, path: Path, layout: str, options: ReadOptions) ->
         stack = stored_maps(arrays[maps], array, scan.axes, scan.geometry.frames)
         scan = replace(scan, maps=stack).noting(f"coil maps from its array {maps!r}")
     return scan
+
+
+def _readouts_scan(arrays: Arrays, name: str, layout: str, options: ReadOptions) -> Scan:
+    """What the options leave out may lie beside the readouts."""
+    found, notes = dict[str, Any](), []
+    for field, names in (("trajectory", TRAJECTORY_NAMES), ("density_weights", WEIGHT_NAMES)):
+        if getattr(options, field) is None and (stored := beside(arrays, name, names)):
+            found[field] = arrays[stored].load()
+            notes.append(f"{field.replace('_', ' ')} from its array {stored!r}")
+    if maps_name := beside(arrays, name, MAP_NAMES):
+        notes.append(f"coil maps from its array {maps_name!r}")
+    scan = readouts_scan(arrays[name], layout, replace(options, **found))
+    maps = plain_maps(arrays[maps_name]) if maps_name and scan.coils > 1 else None
+    return replace(scan, maps=maps, notes=(*notes, *scan.notes))
 
 
 def axes_by_maps(kspace: StoredArray, maps: StoredArray) -> Axes | None:
@@ -87,6 +100,8 @@ def _main_array(arrays: Arrays, key: str | None) -> str:
             if not (leaf(name).startswith("mask") or leaf(name) in MAP_NAMES)
         ]
     )
+    if len(names) > 1 and any(leaf(name) in TRAJECTORY_NAMES for name in arrays):
+        names = [name for name in names if leaf(name) not in _COMPANIONS]
     if not names:
         raise NotAScanError("it holds no image and no k-space")
     if len(names) > 1:
