@@ -27,11 +27,11 @@ _FLOOR = 1e-9
 def line_axis(measured: np.ndarray, padding: np.ndarray) -> int:
     """The axis of a (row, column) mask that counts its lines."""
     for axis, (mask, zeros) in ((1, (measured.T, padding.T)), (0, (measured, padding))):
-        along, is_whole = mask.any(0), _whole_lines(mask, zeros)
+        along, is_whole = np.asarray(mask.any(0)), _whole_lines(mask, zeros)
         # Only the calibration box may lie outside whole lines.
         box = np.outer(mask.any(1) & ~is_whole, mask[~is_whole].any(0))
         expected = (np.outer(is_whole, along) | box) & ~zeros
-        is_unbroken = all(each.sum() == _extents(each) for each in (along, box.any(0)))
+        is_unbroken = all(each.sum() == _extents(each) for each in (along, np.asarray(box.any(0))))
         if is_unbroken and mask.sum() >= _NEARLY_ALL * expected.sum():
             return axis
     raise InputError(f"GRAPPA needs whole lines, skipped along one axis; {REGULAR_MASK}")

@@ -95,6 +95,7 @@ class Grappa(Reconstructor):
         It is exact for fixed weights, and for white noise that is small beside the pixel. It has
         the cropped image's shape, and is 0 where that image is.
         """
+        self.check_sampling(scan)
         measured = measure(scan, index, self.sets)
         interpolation, order, _ = self._fit(*measured)
         images = self.coil_images(measured.kspace.astype(complex), measured.acquisition)[0]

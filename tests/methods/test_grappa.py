@@ -242,6 +242,15 @@ def test_other_scans_are_refused(coils, mask, cause):
         parsrecon.reconstruct(scan, "grappa")
 
 
+def test_a_trajectory_is_refused(run):
+    parsrecon.write_scan("full.h5", Scan.of_images(coil_images(1, 2, (24, 24))))
+    run("undersample full.h5 --trajectory radial --spokes 8 -o radial.h5")
+    assert "grappa" in run("reconstruct radial.h5 -m grappa", status=1).stderr
+    for call in (GRAPPA.fixed_gain, GRAPPA.g_factor):
+        with pytest.raises(InputError, match="grappa"):
+            call(read_scan("radial.h5"), 0)
+
+
 def test_a_blank_slice_stays_blank():
     scan = undersample(Scan.of_images(coil_images(2, 4)), regular(40, 2))
     kspace = Stack.of(np.asarray(scan.kspace) * np.array([0, 1], np.float32)[:, None, None, None])

@@ -12,10 +12,19 @@ from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import ReadOptions
 from parsrecon.io.faults import damaged, decoding
 from parsrecon.io.isolation.hdf5 import Hdf5File
-from parsrecon.io.layouts.ismrmrd_header import frame_counters, parse_encoding
+from parsrecon.io.layouts.ismrmrd_header import frame_counters, parse_any_encoding
+from parsrecon.io.readouts.coordinates import Locator
 from parsrecon.io.readouts.parts import picked, split_key
-from parsrecon.io.readouts.sorting import sort_readouts
-from parsrecon.io.readouts.table import READOUT, Role, is_image, ranks
+from parsrecon.io.readouts.sorting import image_readouts, sort_readouts
+from parsrecon.io.readouts.table import (
+    READOUT,
+    Role,
+    is_image,
+    kept_samples,
+    ranks,
+    unsupported_ramps,
+)
+from parsrecon.io.readouts.trajectories import sort_along_trajectory
 from parsrecon.io.vendors import needs_converting
 
 _NOISE, _CALIBRATION, _IMAGE_AND_CALIBRATION, _REVERSED = 19, 20, 21, 22
@@ -54,10 +63,24 @@ def ismrmrd_scan(file: Hdf5File, group: str, options: ReadOptions) -> Scan:
                 raise damaged("a readout does not have the size that it declares")
             yield values.astype(np.float32, copy=False).view(np.complex64).reshape(shape)
 
+    def locate(readouts: np.ndarray) -> Iterator[np.ndarray]:
+        blocks = file.read_column(name, "traj", readouts["address"])
+        rows = (row for block in blocks for row in block)
+        for values, samples in zip(rows, readouts["samples"].tolist(), strict=True):
+            if not values.size or values.size % samples:
+                raise damaged("a readout's trajectory does not have the size that it declares")
+            yield values.astype(np.float32, copy=False).reshape(samples, -1).T
+
+    encoding_of = functools.partial(parse_any_encoding, xml)
     with picked(table, options.key or group) as table:
-        scan = sort_readouts(table, load, functools.partial(parse_encoding, xml), options.recentre)
-    image = table[is_image(table)]
-    _check_cartesian(file, name, image[np.isin(image["address"], with_trajectories)])
+        image = image_readouts(table)
+        located = image[np.isin(image["address"], with_trajectories)]
+        kind = encoding_of(int(image["encoding"][0])).trajectory
+        if options.trajectory is None and _is_cartesian(kind, located, locate):
+            scan = sort_readouts(table, load, encoding_of, options.recentre)
+        else:
+            stored = locate if len(located) == len(image) else None
+            scan = sort_along_trajectory(table, load, stored, encoding_of, options)
     return replace(scan, layout="ISMRMRD", notes=(*scan.notes, *notes))
 
 
@@ -133,20 +156,25 @@ def _table(heads: np.ndarray, addresses: np.ndarray) -> np.ndarray:
     return table
 
 
-def _check_cartesian(file: Hdf5File, name: str, readouts: np.ndarray) -> None:
-    """Stored coordinates must step evenly along one axis, and stay still on the others."""
-    readouts = readouts[:: len(readouts) // _TRAJECTORIES_CHECKED + 1]
-    blocks = file.read_column(name, "traj", readouts["address"])
-    moving = set()
-    for readout, values in zip(readouts, (row for block in blocks for row in block), strict=True):
-        before, after = readout["discard"]
-        with decoding():
-            points = values.reshape(readout["samples"], -1)[before : readout["samples"] - after]
-        steps = np.diff(points, axis=0)
+def _is_cartesian(kind: str, located: np.ndarray, locate: Locator) -> bool:
+    """Stored coordinates settle it, unless the header names a trajectory that is not Cartesian.
+
+    On a grid, they step evenly along one axis and stay still on the other.
+    """
+    if kind not in ("cartesian", "other") or not len(located):
+        return kind == "cartesian"
+    # A stride alone could meet the same spoke of every frame.
+    stride = len(located) // _TRAJECTORIES_CHECKED + 1
+    located = np.concatenate([located[:_TRAJECTORIES_CHECKED], located[::stride]])
+    moving, is_even = set(), True
+    for readout, values in zip(located, locate(located), strict=True):
+        steps = np.diff(kept_samples(readout, values[:2]))
         error = 0.01 * np.abs(steps).max(initial=0)
-        moving |= set(np.flatnonzero((np.abs(steps) > error).any(0)))
-        if len(moving) > 1 or (np.abs(steps - steps[:1]) > error).any():
-            raise InputError(
-                "its readouts' stored coordinates are non-Cartesian or ramp-sampled, and only "
-                "Cartesian data is supported"
-            )
+        moving |= set(np.flatnonzero((np.abs(steps) > error).any(1)))
+        is_even &= not (np.abs(steps - steps[:, :1]) > error).any()
+    if len(moving) == 1 and not is_even:
+        raise unsupported_ramps()
+    if not moving:
+        return kind == "cartesian"
+    # Without counters, only the coordinates can tell the lines apart.
+    return len(moving) == 1 and bool(np.ptp(located["steps"], axis=0).any() or len(values) == 1)

@@ -5,8 +5,14 @@ from xml.etree import ElementTree
 
 from parsrecon.errors import InputError
 from parsrecon.io.faults import decoding
-from parsrecon.io.readouts.table import Encoding, unsupported_multiband
+from parsrecon.io.readouts.table import (
+    Encoding,
+    no_trajectory,
+    unsupported_epi,
+    unsupported_multiband,
+)
 
+_TRAJECTORIES = ("cartesian", "radial", "goldenangle", "spiral")
 _USER_COUNTERS = tuple(f"user_{number}" for number in range(8))
 
 
@@ -16,15 +22,23 @@ def _text(element: ElementTree.Element, path: str, default: str = "0") -> str:
     return found.strip().lower() or default
 
 
-@decoding()
 def parse_encoding(xml: bytes, index: int = 0) -> Encoding:
+    """Of k-space that is stored on a grid."""
+    encoding = parse_any_encoding(xml, index)
+    if encoding.trajectory != "cartesian":
+        raise no_trajectory(encoding.trajectory)
+    return encoding
+
+
+@decoding()
+def parse_any_encoding(xml: bytes, index: int) -> Encoding:
     """What the encoding asks for and we cannot do is refused."""
     blocks = ElementTree.fromstring(xml).findall("{*}encoding")
     if index >= len(blocks):
         raise InputError(f"its header has no encoding {index}; correct the header")
     block = blocks[index]
-    if (trajectory := _text(block, "trajectory", "cartesian")) != "cartesian":
-        raise InputError(f"its trajectory is {trajectory!r}, and only Cartesian data is supported")
+    if (trajectory := _text(block, "trajectory", "cartesian")) == "epi":
+        raise unsupported_epi()
     if int(_text(block, "parallelImaging/multiband/multiband_factor")) > 1:
         raise unsupported_multiband()
 
@@ -51,6 +65,7 @@ def parse_encoding(xml: bytes, index: int = 0) -> Encoding:
         counts={name: limit(name)[2] - limit(name)[0] + 1 for name in ("slice", "repetition")},
         is_calibration_embedded=mode == "embedded",
         interleaves_contrasts=_text(block, "parallelImaging/interleavingDimension") == "contrast",
+        trajectory=trajectory if trajectory in _TRAJECTORIES else "other",
     )
 
 

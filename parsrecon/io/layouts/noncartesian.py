@@ -47,7 +47,7 @@ def readouts_scan(
 
     kspace, frames = arrange(array, axes, check_readouts_shape), frame_count(array, axes)
     if options.density_weights is not None:
-        weights = _fitted_weights(options.density_weights, points.shape[:-1])
+        weights = fitted_weights(options.density_weights, points.shape[:-1])
         points = np.concatenate([points, weights[..., None]], -1)
     fields, notes = spread(points), []
     if points.shape[-1] - (options.density_weights is not None) == 3:
@@ -55,7 +55,7 @@ def readouts_scan(
         notes.append("its stack of planes is transformed into slices")
     plane = np.moveaxis(fields[len(fields) // 2][:2], 0, -1)
     grid, scale = grid_and_scale(plane, options.shape)
-    _check_centre(kspace[len(kspace) // 2], plane)
+    check_centre(kspace[len(kspace) // 2], plane)
     if not options.shape:
         notes.append("its trajectory spans a grid of {}x{}; --shape overrides".format(*grid))
     shape = kspace.shape[2:]
@@ -88,7 +88,7 @@ def _with_first_axis(array: StoredArray) -> StoredArray:
     return replace(array, shape=(1, *array.shape), read=lambda index: array.read(index[1:])[None])
 
 
-def _fitted_weights(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def fitted_weights(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     weights = np.asarray(weights).squeeze().real.astype(np.float32)
     if weights.shape != shape and weights.shape[::-1] == shape:
         return weights.T
@@ -143,7 +143,7 @@ def _stack_of_planes(kspace: Stack, fields: Stack, frames: int) -> tuple[Stack, 
     )
 
 
-def _check_centre(samples: np.ndarray, points: np.ndarray) -> None:
+def check_centre(samples: np.ndarray, points: np.ndarray) -> None:
     """Another scan's trajectory may well have the right shape."""
     power, radii = (
         (np.abs(samples.astype(complex)) ** 2).sum(0).ravel(),

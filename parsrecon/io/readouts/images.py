@@ -11,7 +11,7 @@ from parsrecon.io.readouts.grid import AXIS_NAMES
 from parsrecon.io.readouts.table import Encoding
 
 _IMAGE_COUNTERS = ("repetition", "contrast", "phase", "slice")
-_SAME_PLACE_MM = 0.5
+SAME_PLACE_MM = 0.5
 
 Key = tuple[int, ...]
 """An image's repetition, contrast, phase and slice."""
@@ -106,7 +106,7 @@ def _repeated(images: list[np.ndarray]) -> list[str]:
         order = np.lexsort(keys)
         is_repeat = ~np.diff(keys[:, order]).any(0)
         count += is_repeat.sum()
-        if (np.abs(np.diff(image["position"][order], axis=0)[is_repeat]) > _SAME_PLACE_MM).any():
+        if (np.abs(np.diff(image["position"][order], axis=0)[is_repeat]) > SAME_PLACE_MM).any():
             raise InputError(
                 "readouts at different positions have the same counters; number their slices"
             )

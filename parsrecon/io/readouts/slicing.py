@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,17 @@ from parsrecon.io.orientation import locate_slices
 from parsrecon.io.readouts.calibration import Parts
 from parsrecon.io.readouts.grid import Grid, Sums
 from parsrecon.io.readouts.table import Encoding, Loader
+
+
+def keeping_last(function: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
+    """The slices of a volume share one result, and may ask for it from several threads."""
+    recent, lock = functools.lru_cache(1)(function), threading.Lock()
+
+    def call(number: int) -> np.ndarray:
+        with lock:
+            return recent(number)
+
+    return call
 
 
 @dataclass(frozen=True)
@@ -39,13 +51,22 @@ class Slicing:
     def crop(self) -> tuple[int, ...]:
         return self._in_plane(self._image_shape)
 
+    @property
+    def depth(self) -> int:
+        """How many slices an image gives."""
+        return self._image_shape[self.axis]
+
+    @property
+    def first_slice(self) -> int:
+        """Its place on the grid."""
+        return int(self._margins[self.axis])
+
     def check_size(self, images: int, coils: int) -> None:
-        depth = self._image_shape[self.axis]
-        check_scan_shape((images * depth, coils, *self._in_plane(self.grid.shape)))
+        check_scan_shape((images * self.depth, coils, *self._in_plane(self.grid.shape)))
         check_bytes((coils, *self.grid.shape))
 
     def stack(self, images: list[Parts], coils: int, load: Loader) -> Stack:
-        depth, first = self._image_shape[self.axis], self._margins[self.axis]
+        depth, first = self.depth, self.first_slice
         shape = (len(images) * depth, coils, *self._in_plane(self.grid.shape))
 
         def kspace(image: int) -> np.ndarray:
@@ -58,18 +79,16 @@ class Slicing:
             # A slice is often asked for twice in a row: to be reconstructed, and to be scored.
             recent = functools.lru_cache(2)(kspace)
             return Stack(shape, lambda index: recent(index)[..., 0].copy())
-        hybrid = functools.lru_cache(1)(lambda image: to_image_space(kspace(image), 1 + self.axis))
-        lock = threading.Lock()
+        hybrid = keeping_last(lambda image: to_image_space(kspace(image), 1 + self.axis))
 
         def load_slice(index: int) -> np.ndarray:
-            with lock:
-                volume = hybrid(index // depth)
+            volume = hybrid(index // depth)
             return np.moveaxis(volume, 1 + self.axis, 0)[first + index % depth].copy()
 
         return Stack(shape, load_slice)
 
     def masks(self, images: list[np.ndarray]) -> Stack:
-        depth = self._image_shape[self.axis]
+        depth = self.depth
         mask = functools.lru_cache(1)(lambda image: self._mask(images[image]))
         shape = (len(images) * depth, *self._in_plane(self.grid.shape))
         return Stack(shape, lambda index: mask(index // depth))

@@ -24,12 +24,7 @@ def sort_readouts(
 
     `recentre` lets the echo overrule a stated centre of k-space that is far from it.
     """
-    require_images(table)
-    image = table[is_image(table)]
-    if np.ptp(image["encoding"]):
-        raise SeveralScansError("its images have several encodings", "encoding")
-    if np.ptp(image["coils"]):
-        raise InputError("its image readouts differ in their number of coils; split the file")
+    image = image_readouts(table)
     encoding, coils = encoding_of(int(image["encoding"][0])), int(image["coils"][0])
     image, references = _with_embedded(image, table[table["role"] == Role.CALIBRATION], encoding)
     images = gather_images(image, encoding)
@@ -70,6 +65,17 @@ def sort_readouts(
 def require_images(table: np.ndarray) -> None:
     if not is_image(table).any():
         raise NotAScanError("it has no image readouts, so it may be a noise or reference scan")
+
+
+def image_readouts(table: np.ndarray) -> np.ndarray:
+    """They all have one encoding, and one number of coils."""
+    require_images(table)
+    image = table[is_image(table)]
+    if np.ptp(image["encoding"]):
+        raise SeveralScansError("its images have several encodings", "encoding")
+    if np.ptp(image["coils"]):
+        raise InputError("its image readouts differ in their number of coils; split the file")
+    return image
 
 
 def _has_true_zeros(readouts: np.ndarray, load: Loader) -> bool:

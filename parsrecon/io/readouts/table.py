@@ -49,7 +49,7 @@ Loader = Callable[[np.ndarray], Iterable[np.ndarray]]
 
 @dataclass(frozen=True)
 class Encoding:
-    """A Cartesian protocol. Triples are (readout, phase, partition); 0 stands for unknown."""
+    """A protocol's grids. Triples are (readout, phase, partition); 0 stands for unknown."""
 
     encoded: tuple[int, ...]
     encoded_mm: tuple[float, ...]
@@ -63,6 +63,8 @@ class Encoding:
     """The calibration lines belong to the image's own scan, so they join the image."""
     interleaves_contrasts: bool = False
     """The contrasts are meant to be summed for calibration."""
+    trajectory: str = "cartesian"
+    """As the header names it."""
 
     @property
     def spacing(self) -> tuple[float, float, float]:
@@ -99,6 +101,23 @@ def unsupported_multiband() -> InputError:
     return InputError(
         "it is a multiband (simultaneous multi-slice) scan, which is not supported; separate its "
         "slices first"
+    )
+
+
+def unsupported_epi() -> InputError:
+    return InputError(
+        "it is EPI, whose readouts need a correction of phase that is not supported; correct "
+        "them with another program, and give its k-space"
+    )
+
+
+def unsupported_ramps() -> InputError:
+    return InputError("its readouts are ramp-sampled, which is not supported; regrid them")
+
+
+def no_trajectory(kind: str) -> InputError:
+    return InputError(
+        f"its trajectory is {kind!r}, and it does not store it; give it with --trajectory"
     )
 
 

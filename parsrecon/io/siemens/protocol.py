@@ -9,12 +9,17 @@ from twixtools.twixprot import parse_xprot
 
 from parsrecon.errors import InputError
 from parsrecon.io.faults import damaged, decoding
-from parsrecon.io.readouts.table import Encoding, unsupported_multiband
+from parsrecon.io.readouts.table import (
+    Encoding,
+    unsupported_epi,
+    unsupported_multiband,
+    unsupported_ramps,
+)
 
-_TRAJECTORIES = {1: "Cartesian", 2: "radial", 4: "spiral", 8: "BLADE"}
+_TRAJECTORIES = {1: "cartesian", 2: "radial", 4: "spiral", 8: "BLADE"}
 _EPI, _SPECTROSCOPY = 0x04, (0x10, 0x20)
 _THREE_DIMENSIONAL = 4
-_INTEGRATED_REFERENCE = 2
+_INTEGRATED_REFERENCE, _SEPARATE_REFERENCE = 2, 4
 _SLICE = "sSliceArray.asSlice[0]"
 # Every pattern is bounded, so that a search of damaged text takes linear time.
 _SETTING = re.compile(r"^([\w.\[\]]{1,160})[ \t]{0,80}=[ \t]{0,9}(.{0,300})", re.MULTILINE)
@@ -69,11 +74,13 @@ class Protocol:
 
     @property
     def trajectory(self) -> str:
-        return _TRAJECTORIES.get(int(self.number("sKSpace.ucTrajectory")) or 1, "non-Cartesian")
+        return _TRAJECTORIES.get(int(self.number("sKSpace.ucTrajectory")) or 1, "other")
 
     @property
     def has_integrated_reference(self) -> bool:
-        return self.number("sPat.ucRefScanMode") == _INTEGRATED_REFERENCE
+        mode = self.number("sPat.ucRefScanMode")
+        # A Pulseq sequence may label reference lines whatever the operator chose.
+        return mode != _SEPARATE_REFERENCE if self.is_pulseq else mode == _INTEGRATED_REFERENCE
 
     @property
     def phase_mm(self) -> float:
@@ -115,7 +122,7 @@ class Protocol:
         if self.number("sSliceAcceleration.lMultiBandFactor") > 1:
             raise unsupported_multiband()
         if self.derived("alRegridMode") > 1:
-            raise InputError("its readouts are ramp-sampled, which is not supported; regrid them")
+            raise unsupported_ramps()
 
     def encoding(self, reach: int, centres: tuple[int, ...], counts: tuple[int, ...]) -> Encoding:
         """From what the readouts show too: their furthest sample from the echo, and for lines and
@@ -162,11 +169,5 @@ class Protocol:
                 "repetition": int(self.number("lRepetitions")) + 1,
             },
             is_calibration_embedded=self.has_integrated_reference,
+            trajectory=self.trajectory,
         )
-
-
-def unsupported_epi() -> InputError:
-    return InputError(
-        "it is EPI, whose readouts need a correction of phase that is not supported; correct "
-        "them with another program, and give its k-space"
-    )

@@ -6,8 +6,8 @@ import numpy as np
 
 from parsrecon.errors import InputError
 from parsrecon.io.readouts.images import by_image
-from parsrecon.io.readouts.table import Encoding, Loader, is_image
-from parsrecon.io.siemens.protocol import Protocol, unsupported_epi
+from parsrecon.io.readouts.table import Encoding, Loader, is_image, unsupported_epi
+from parsrecon.io.siemens.protocol import Protocol
 
 _REMEDY = "give the sequence labels (LIN, SLC, ECO), or sort its readouts into an array"
 _MOST_INTERLEAVED = 64
@@ -69,7 +69,7 @@ def _refuse_spokes(strengths: np.ndarray) -> None:
     if len(strengths) and np.median(strengths) > strengths.max() / 2:
         raise InputError(
             "it is Pulseq's, and its readouts are all about as strong, so they are radial, "
-            "spiral, spectroscopy or noise, and not Cartesian lines"
+            "spiral, spectroscopy or noise; if they have a trajectory, give it with --trajectory"
         )
 
 
@@ -107,5 +107,5 @@ def pulseq_encoding(protocol: Protocol, image: np.ndarray, centres: tuple[int, .
         shape,
         view,
         limits={step: (0, centres[step - 1], counts[step - 1] - 1) for step in (1, 2)},
-        is_calibration_embedded=True,
+        is_calibration_embedded=protocol.has_integrated_reference,
     )

@@ -15,14 +15,18 @@ from parsrecon.io.readouts.parts import picked, split_key
 from parsrecon.io.readouts.sorting import noise_scan, require_images, sort_readouts
 from parsrecon.io.readouts.table import (
     READOUT,
+    Encoding,
     Loader,
     Role,
     is_image,
+    no_trajectory,
     ranks,
+    unsupported_epi,
     unsupported_multiband,
 )
+from parsrecon.io.readouts.trajectories import sort_along_trajectory
 from parsrecon.io.siemens.container import Section, flagged, sections
-from parsrecon.io.siemens.protocol import Protocol, unsupported_epi
+from parsrecon.io.siemens.protocol import Protocol
 from parsrecon.io.siemens.pulseq import labelled, pulseq_encoding
 
 # Feedback, phase correction and stabilisation, navigators, dummies and RF monitoring.
@@ -30,6 +34,7 @@ _NOT_KSPACE = (
     *("RTFEEDBACK", "HPFEEDBACK", "PHASCOR", "PHASESTABSCAN", "REFPHASESTABSCAN", "noname60"),
     *("RETRO_DUMMYSCAN", "B1_CONTROLLOOP", "MDH_VOP"),
 )
+_UNKNOWN_GRID = Encoding((0, 0, 0), (0, 0, 0), (0, 0, 0), (0, 0, 0))
 _FREE_COUNTERS = ("Ida", "Idb", "Idc", "Idd", "Ide")
 
 
@@ -37,14 +42,19 @@ def siemens_scan(path: Path, options: ReadOptions) -> Scan:
     *earlier, section = _up_to_chosen(sections(path), options.key)
     protocol = Protocol.parse(section.protocol_text())
     protocol.refuse_unsupported()
+    is_cartesian = options.trajectory is None
+    if is_cartesian and protocol.trajectory != "cartesian":
+        raise no_trajectory(protocol.trajectory)
     headers, table = _readouts(section)
     require_images(table)
-    _refuse_unsupported(headers[is_image(table)], headers, protocol)
+    _refuse_unsupported(headers[is_image(table)], headers)
     load, notes = _corrected(section, protocol, headers, table)
     first = headers[is_image(table)][0]
     centres = (int(first["CenterLin"]), int(first["CenterPar"]))
 
-    if protocol.is_pulseq:
+    if protocol.is_pulseq and not is_cartesian:
+        encoding = _UNKNOWN_GRID
+    elif protocol.is_pulseq:
         table = labelled(table, load, headers["TimeStamp"].astype(np.int64))
         encoding = pulseq_encoding(protocol, table[table["role"] != Role.NOISE], centres)
         notes.append(
@@ -55,7 +65,8 @@ def siemens_scan(path: Path, options: ReadOptions) -> Scan:
         image = table[is_image(table)]
         reach = int(np.maximum(image["centre"], image["samples"] - image["centre"]).max())
         encoding = protocol.encoding(reach, centres, tuple((image["steps"].max(0) + 1).tolist()))
-        table["directions"] = _directions(headers, protocol.is_3d)
+        # A trajectory from elsewhere does not say which way its axes point.
+        table["directions"] = _directions(headers, protocol.is_3d) if is_cartesian else 0
     if not section.is_vb and np.ptp(headers["PTABPosZ"][is_image(table)].astype(float)) > 1000:
         table["directions"] = 0
         notes.append("the patient's table moves during it, so outputs have no orientation")
@@ -63,7 +74,10 @@ def siemens_scan(path: Path, options: ReadOptions) -> Scan:
         notes.append("it is gated retrospectively, and its phases are read as they were counted")
 
     with picked(table, options.key or f"measurement{len(earlier)}") as table:
-        scan = sort_readouts(table, load, lambda _: encoding, options.recentre)
+        if is_cartesian:
+            scan = sort_readouts(table, load, lambda _: encoding, options.recentre)
+        else:
+            scan = sort_along_trajectory(table, load, None, lambda _: encoding, options)
     if scan.noise is None and scan.coils > 1:
         scan = _with_earlier_noise(scan, protocol, earlier)
     return replace(scan, layout="Siemens", notes=(*scan.notes, *notes))
@@ -123,13 +137,11 @@ def _frame_counters(counters: np.ndarray) -> list[str]:
     return [name for name in names if name in _FREE_COUNTERS]
 
 
-def _refuse_unsupported(image: np.ndarray, headers: np.ndarray, protocol: Protocol) -> None:
+def _refuse_unsupported(image: np.ndarray, headers: np.ndarray) -> None:
     if flagged(headers, "SLICE_ACCEL_REFSCAN").any():
         raise unsupported_multiband()
     if flagged(image, "2NDHADAMARPULSE").any():
         raise InputError("its slices are Hadamard-encoded, which is not supported; decode them")
-    if protocol.trajectory != "Cartesian":
-        raise InputError(f"it is a {protocol.trajectory} scan, and does not store its trajectory")
     # Echoes may alternate in direction, but the lines of one echo do so only in EPI.
     echoes = ranks(np.stack([image["Counter"][name] for name in ("Set", "Eco")]))
     is_reversed = flagged(image, "REFLECT")

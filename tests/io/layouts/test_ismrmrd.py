@@ -82,6 +82,6 @@ def test_a_3d_scan_is_sliced_along_its_readout(read):
     np.testing.assert_allclose(np.asarray(scan.truth), volume, atol=1e-5)
 
 
-def test_non_cartesian_data_is_refused_by_name(read):
+def test_a_trajectory_that_is_not_stored_is_refused_by_name(read):
     with pytest.raises(InputError, match="'spiral'"):
         read(header((16, 16), (16, 16), trajectory="spiral"), lines_of(np.ones((1, 16, 16))))

@@ -251,11 +251,6 @@ def with_coordinates(coordinates):
         (lines(KSPACE[0]) + lines(KSPACE[0, :1], slice=1), encoding(SHAPE), "number of coils"),
         (lines(KSPACE[0]) + lines(KSPACE[1], position=(0, 0, 5)), encoding(SHAPE), "same counters"),
         (lines(KSPACE[0]), encoding((60000, 60000)), "allowed"),
-        (
-            with_coordinates(lambda at: [np.cos(at) * EVENLY, np.sin(at) * EVENLY]),
-            encoding(SHAPE),
-            "non-Cartesian",
-        ),
         (with_coordinates(lambda at: [np.sin(3 * EVENLY), 0 * EVENLY]), encoding(SHAPE), "ramp"),
     ],
 )
