@@ -52,7 +52,7 @@ class Wavelet(Penalised):
             ), unused
 
         nothing = ops_for(data).real_like(0, data)
-        return fista(operator, operator.adjoint(data), prox, nothing, self.iterations)
+        return fista(operator, operator.back_project(data), prox, nothing, self.iterations)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -70,6 +70,6 @@ class TotalVariation(Penalised):
                 image, dual, _falling(_FIRST_VARIATION_WEIGHT, self.weight, done)
             )
 
-        zero_filled = operator.adjoint(data)
+        zero_filled = operator.back_project(data)
         dual = ops_for(data).stack([0 * zero_filled] * 2)
         return fista(operator, zero_filled, prox, dual, self.iterations)

@@ -134,7 +134,7 @@ class DeepPrior(Iterative):
         )
         fit = tf.nest.map_structure(ops.stop_gradient, fit)
         image = ops.iterate(lambda _, fit, data: step(fit, data, 1.0), fit, data, last, last).image
-        return image - operator.normal(image) + zero_filled
+        return image - operator.alias(image) + zero_filled
 
     def _step(
         self, fit: _Fit, draw: Callable[[Weights], Array], error: Callable[[Array], Array]

@@ -28,7 +28,7 @@ class Sense(Penalised):
     def solve(self, data: Array, operator: Operator) -> Array:
         # The factor undoes the penalty's darkening of well-measured parts.
         return (1 + self.weight) * conjugate_gradients(
-            operator, self.weight, operator.adjoint(data), self.iterations
+            operator, self.weight, operator.back_project(data), self.iterations
         )
 
 
@@ -47,7 +47,7 @@ class Tikhonov(Penalised):
         return min(self.iterations, math.ceil(needed))
 
     def solve(self, data: Array, operator: Operator) -> Array:
-        return chebyshev(operator, self.weight, operator.adjoint(data), self._steps)
+        return chebyshev(operator, self.weight, operator.back_project(data), self._steps)
 
     @property
     def work(self) -> float:
@@ -67,7 +67,7 @@ class Landweber(Iterative):
     iterations: int = 48
 
     def solve(self, data: Array, operator: Operator) -> Array:
-        return landweber(operator, operator.adjoint(data), self.iterations)
+        return landweber(operator, operator.back_project(data), self.iterations)
 
     @cached_property
     def certificate(self) -> Certificate:

@@ -88,7 +88,7 @@ class LearnedTikhonov(Architecture):
         def gradient(image: Array, constants: Any) -> Array:
             penalty, zero_filled, operator = constants
             of_penalty = ops.ifft2(penalty.gradient(ops.fft2(image)))
-            return times(operator.normal(image) - zero_filled + of_penalty, 1 / (1 + _STIFFEST))
+            return times(operator.alias(image) - zero_filled + of_penalty, 1 / (1 + _STIFFEST))
 
         start = acquisition.adjoint(kspace)
         image = minimise(

@@ -82,7 +82,7 @@ class Lista(Architecture):
 
         def layer(_: Array, codes: Array, constants: Any) -> Array:
             weights, target, operator = constants
-            misfit = operator.normal(decode(codes, weights)) - target
+            misfit = operator.alias(decode(codes, weights)) - target
             return shrink(codes - encode(misfit, weights), weights)
 
         first, later = shrink(encode(zero_filled, weights), weights), self.stages - 1

@@ -19,7 +19,7 @@ from parsrecon.operators.acquisition import Acquisition
 
 _PLACE_FEATURES = 4
 _HEAD_DIVISOR = 5
-_OFF_GRID_SHIFT = 2.0
+_OFF_GRID_SHIFT = 1.0
 """A data step along a trajectory is shorter than one on the grid, so thresholds are lower."""
 
 

@@ -14,7 +14,7 @@ from parsrecon.operators.sensitivities import Block, Sensitivities
 
 
 class Acquisition(Operator):
-    """How a batch of slices was measured: the A of y = A x, with ‖A‖ ≤ 1.
+    """How a batch of slices was measured: the A of y = A x. On the grid, ‖A‖ ≤ 1.
 
     Images are (batch, set, row, column), with one image for each set of coil maps. With no maps,
     they are the coils' own images. K-space is (batch, coil, row, column), or (batch, coil, readout,
@@ -98,7 +98,11 @@ class Acquisition(Operator):
             values = factor.adjoint(values)
         return values
 
-    def normal(self, values: Array, /) -> Array:
+    def back_project(self, values: Array, /) -> Array:
+        coil_images = self.sampling.back_project(values)
+        return self.sensitivities.adjoint(coil_images) if self.sensitivities else coil_images
+
+    def alias(self, values: Array, /) -> Array:
         if not (coils := self.sensitivities):
             return self.sampling.alias(values)
 
@@ -110,7 +114,7 @@ class Acquisition(Operator):
 
     def data_step(self, images: Array, zero_filled: Array, step: Array) -> Array:
         """x - τ A*(A x - y), given A* y. On one coil, τ = 1 puts the measured samples back."""
-        return images - times(self.normal(images) - zero_filled, step)
+        return images - times(self.alias(images) - zero_filled, step)
 
     def zero_filled_coils(self, kspace: Array) -> Array:
         """Each coil's image, with the missing samples taken as zero. Off the grid, by gridding."""

@@ -26,6 +26,17 @@ class Operator(ABC):
         """A* A x."""
         return self.adjoint(self.forward(values))
 
+    def back_project(self, values: Array, /) -> Array:
+        """B y, for the data step x + τ B (y - A x). B is A*, unless that step would be too long.
+
+        Bounds need B B* ≤ B A ≤ I, which A* meets if ‖A‖ ≤ 1.
+        """
+        return self.adjoint(values)
+
+    def alias(self, values: Array, /) -> Array:
+        """B A x."""
+        return self.normal(values)
+
     def assumptions(self) -> list[str]:
         """What must be true of two scans for both to get this same operator."""
         return []

@@ -48,20 +48,22 @@ def coverage(points: np.ndarray, weights: np.ndarray, grid: Grid) -> np.ndarray:
     return np.clip(fft2c(tapered).real * math.sqrt(math.prod(grid)), 0, 1).astype(np.float32)
 
 
-def levelled(points: np.ndarray, weights: np.ndarray, grid: Grid) -> np.ndarray:
-    """The weights, lowered wherever the circulant's spectrum passes 1.
+def levelled(points: np.ndarray, weights: np.ndarray, grid: Grid, level: float) -> np.ndarray:
+    """The weights, lowered wherever the circulant's spectrum passes `level`.
 
-    Its highest peak is the proved norm. Dividing all weights by that would shorten the data step
+    Its highest peak limits the norm. Dividing all weights by that would shorten the data step
     everywhere, for the sake of a few places.
     """
     for _ in range(_LEVELLING_STEPS):
         peaks = circulant_spectrum(point_spread(points, weights, grid, ROUGH))
+        if peaks.max() <= level:
+            break
         shifts = range(-_REACH, _REACH + 1)
         for join in (np.max, np.mean):
             for axis in (0, 1):
                 peaks = join([np.roll(peaks, shift, axis) for shift in shifts], 0)
         cells = np.rint(points * np.divide(peaks.shape, grid)).astype(int) % peaks.shape
-        weights = weights / np.maximum(peaks[cells[:, 0], cells[:, 1]], 1)
+        weights = weights / np.maximum(peaks[cells[:, 0], cells[:, 1]] / level, 1)
     return weights
 
 

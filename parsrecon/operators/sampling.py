@@ -13,7 +13,9 @@ from parsrecon.operators.fourier import Fourier, ifft2c, uncentre
 
 
 class SamplingOperator(Operator):
-    """How the data follow from the coil images z, as E z with ‖E‖ ≤ 1.
+    """How the data follow from the coil images z, as E z.
+
+    `back_project` and `alias` give coil images.
 
     A sample is one of three things. A *measured* one came from the scanner, and may be wrong.
     *Padding* is known to be zero. All others are *missing*, and are a method's to fill in.
@@ -39,14 +41,6 @@ class SamplingOperator(Operator):
     @abstractmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """One batch of several."""
-
-    @abstractmethod
-    def back_project(self, data: Array) -> Array:
-        """E* y."""
-
-    @abstractmethod
-    def alias(self, coil_images: Array) -> Array:
-        """E* E z. Under lines, `coil_images` may be any strip across them."""
 
     @abstractmethod
     def alias_spectra(self, spectra: Array) -> Array:
@@ -110,13 +104,14 @@ class CartesianSampling(SamplingOperator):
     def adjoint(self, values: Array, /) -> Array:
         return times(values, self.known)
 
-    def back_project(self, data: Array) -> Array:
+    def back_project(self, data: Array, /) -> Array:
         return ifft2c(self.adjoint(data))
 
     def alias_spectra(self, spectra: Array) -> Array:
         return times(spectra, self._pattern)
 
-    def alias(self, coil_images: Array) -> Array:
+    def alias(self, coil_images: Array, /) -> Array:
+        """Under lines, `coil_images` may be any strip across them."""
         # The shifts of the centred transforms cancel, and lines need the FFT of only one axis.
         ops = ops_for(coil_images)
         if self.line_axis is None:

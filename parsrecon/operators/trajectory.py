@@ -28,18 +28,19 @@ _JUST_UNDER_ONE = 1 - 1e-6
 
 
 class Nufft(Operator):
-    """Coil images to weighted samples, √weights · NUFFT, with the weights scaled to a norm of 1."""
+    """Coil images to weighted samples, √weights · NUFFT. The weights are lowered to keep `norm`."""
 
     norm = 1.0
     _array_names: tuple[str, ...] = ("points", "roots", "_spectrum")
 
     def __init__(self, points: np.ndarray, weights: np.ndarray, grid: Grid) -> None:
         """`points` is (readout, sample, 2). Those with a weight of 0 are left out."""
-        used = weights > 0
+        used, weights, level = weights > 0, np.array(weights, np.float32), self.norm**2
+        weights[used] = levelled(points[used], weights[used], grid, level)
         spectrum = circulant_spectrum(point_spread(points[used], weights[used], grid))
         # This outweighs the NUFFT's error, both in that spectrum and in the samples.
         allowance = 8 * TOLERANCE * max(weights.sum(dtype=float), 1)
-        limit = (spectrum.max() + allowance) / _JUST_UNDER_ONE
+        limit = max(1, (spectrum.max() + allowance) / level) / _JUST_UNDER_ONE
         self.grid = tuple(grid)
         self.points: Array = points[None, None].astype(np.float32)
         self.roots: Array = np.sqrt(weights / limit)[None, None].astype(np.float32)
@@ -63,9 +64,13 @@ class Nufft(Operator):
 
 
 class TrajectorySampling(Nufft, SamplingOperator):
-    """Its data are the scan's samples times `roots`, and gains are measured in their norm."""
+    """Its data are the scan's samples times `roots`, and gains are measured in their norm.
 
-    is_cartesian = False
+    With true density weights, E* E is near 1 on what is measured, but can only be proved to stay
+    below 4. So the data step is preconditioned by 1 - E* E / 4, which takes that range to below 1.
+    """
+
+    norm, is_cartesian = 2.0, False
     _array_names = (*Nufft._array_names, "measured", "known", "coverage", "_boost", "centre")
 
     def __init__(
@@ -88,15 +93,15 @@ class TrajectorySampling(Nufft, SamplingOperator):
             raise InputError(
                 "a trajectory holds finite numbers, with the axes (readout, sample, 2)"
             )
-        areas, weights, at = *np.zeros((2, *used.shape), np.float32), points[used]
+        areas, at = np.zeros(used.shape, np.float32), points[used]
         if used.any():
             areas[used] = (
                 density_weights(at, grid) if density is None else in_cells(at, density[used], grid)
             )
-            weights[used] = levelled(at, areas[used], grid)
+        weights = np.minimum(areas, 1)
         super().__init__(points, weights, grid)
         self.measured = self.known = used[None, None].astype(np.float32)
-        self.coverage = coverage(at, np.minimum(areas[used], 1), grid)[None, None]
+        self.coverage = coverage(at, weights[used], grid)[None, None]
         self._boost: Array = areas / np.where(used, self.roots**2, 1)
         self.is_estimated = is_estimated
         is_central = np.abs(points).max(-1) <= CENTRAL_SIDE / 2
@@ -110,7 +115,7 @@ class TrajectorySampling(Nufft, SamplingOperator):
     @property
     def gridding_gain(self) -> float:
         """A proved limit on the norm of `zero_filled`."""
-        return float(self._boost.max())
+        return self.norm * float(self._boost.max())
 
     def weigh(self, kspace: np.ndarray) -> np.ndarray:
         return kspace * self.roots
@@ -118,18 +123,21 @@ class TrajectorySampling(Nufft, SamplingOperator):
     def unweigh(self, data: np.ndarray) -> np.ndarray:
         return data / np.where(self.measured, self.roots, 1)
 
-    def back_project(self, data: Array) -> Array:
-        return self.adjoint(data)
+    def back_project(self, data: Array, /) -> Array:
+        return self._preconditioned(self.adjoint(data))
 
     def zero_filled(self, data: Array) -> Array:
         return self.adjoint(times(data, self._boost))
 
-    def alias(self, coil_images: Array) -> Array:
-        return self.normal(coil_images)
+    def alias(self, coil_images: Array, /) -> Array:
+        return self._preconditioned(self.normal(coil_images))
+
+    def _preconditioned(self, coil_images: Array) -> Array:
+        return coil_images - times(self.normal(coil_images), self.norm**-2)
 
     def alias_spectra(self, spectra: Array) -> Array:
         ops = ops_for(spectra)
-        return ops.fft2(self.normal(ops.ifft2(spectra)))
+        return ops.fft2(self.alias(ops.ifft2(spectra)))
 
     def assumptions(self) -> list[str]:
         zeros = ["the same samples are not zero"] * self.is_estimated

@@ -1,4 +1,4 @@
-"""Iterative solvers, for an operator A with ‖A‖ ≤ 1.
+"""Iterative solvers, for an operator A with ‖A‖ ≤ 1, or one whose `back_project` makes up for more.
 
 What a gradient must reach, the operator included, goes in as an argument, never inside a callable.
 """
@@ -31,7 +31,7 @@ def fista(
     def step(index: Array, state: Any, constants: Any) -> Any:
         (previous, ahead, memory), (operator, target) = state, constants
         index = ops.real_like(index, target)
-        current, memory = prox(ahead - operator.normal(ahead) + target, memory, index / steps)
+        current, memory = prox(ahead - operator.alias(ahead) + target, memory, index / steps)
         return current, _look_ahead(current, previous, index), memory
 
     start = (back_projection, back_projection, memory)
@@ -73,7 +73,7 @@ def landweber(operator: Operator, back_projection: Array, steps: int) -> Array:
 
     def step(_: Array, image: Array, constants: Any) -> Array:
         operator, target = constants
-        return image - operator.normal(image) + target
+        return image - operator.alias(image) + target
 
     constants = (operator, back_projection)
     return ops_for(back_projection).iterate(step, back_projection, constants, steps, steps)
@@ -86,7 +86,7 @@ def within_tolerance(
 
     The last step is a projection, so the constraint holds exactly if A A* is the identity.
     """
-    ops = ops_for(data)
+    ops, share = ops_for(data), (operator.norm or 1) ** -2
 
     def excess(residual: Array, radius: Array) -> Array:
         squares = ops.sum(
@@ -96,12 +96,12 @@ def within_tolerance(
 
     def step(_: Array, state: Any, constants: Any) -> Any:
         (previous, dual), (operator, data, radius) = state, constants
-        current = prox(previous - operator.adjoint(dual))
+        current = prox(previous - share * operator.adjoint(dual))
         return current, excess(dual + operator.forward(2 * current - previous) - data, radius)
 
-    start = (operator.adjoint(data), 0 * data)
+    start = (operator.back_project(data), 0 * data)
     image = ops.iterate(step, start, (operator, data, tolerance), steps, steps)[0]
-    return image - operator.adjoint(excess(operator.forward(image) - data, tolerance))
+    return image - operator.back_project(excess(operator.forward(image) - data, tolerance))
 
 
 def conjugate_gradients(operator: Operator, weight: float, target: Array, steps: int) -> Array:
@@ -112,7 +112,7 @@ def conjugate_gradients(operator: Operator, weight: float, target: Array, steps:
     def step(_: Array, state: Any, operator: Operator) -> Any:
         solution, residual, direction = state
         product, before = (
-            operator.normal(direction) + weight * direction,
+            operator.alias(direction) + weight * direction,
             _inner(residual, residual),
         )
         length = before / (_inner(direction, product) + floor)
@@ -133,7 +133,7 @@ def chebyshev(operator: Operator, weight: float, target: Array, steps: int) -> A
 
     def step(_: Array, state: Any, operator: Operator) -> Any:
         solution, residual, change, ratio = state
-        residual = residual - operator.normal(change) - weight * change
+        residual = residual - operator.alias(change) - weight * change
         following = 1 / (2 * middle / radius - ratio)
         turned = times(change, following * ratio) + times(residual, 2 * following / radius)
         return solution + change, residual, turned, following

@@ -35,7 +35,7 @@ def test_methods_beat_gridding(settings, coils):
     scan = scan_along(settings, coils)
     gridding = psnr(scan, "zero-filled")
     for method in ("parseval", "wavelet", "tv", "sense")[: 4 if coils > 1 else 3]:
-        assert psnr(scan, method) > gridding + 0.5, method
+        assert psnr(scan, method) > gridding + 1, method
 
 
 @pytest.mark.parametrize(
@@ -90,17 +90,17 @@ def test_the_whole_jacobian_stays_below_the_bound(rng, coils, max_gain):
     method = Network(Model(architecture, weights))
     kspace, acquisition = small_problem(rng, coils)
     matrix = jacobian(lambda data: method.coil_images(data, acquisition), kspace)
-    assert 0.4 < np.linalg.norm(matrix, 2) <= method.gain_bound
+    assert 0.7 < np.linalg.norm(matrix, 2) <= method.gain_bound
 
 
 def test_the_fill_is_held_in_the_norm_that_the_proof_uses(rng):
-    """The output is E*y + √(I - T) b, and the proof needs ‖b‖ ≤ r ‖y‖."""
+    """The output is By + √(I - T) b, and the proof needs ‖b‖ ≤ r ‖y‖."""
     architecture = Ridge(max_gain=1.5, width=4, kernel_size=3, hidden=4, banks=2)
     method = Network(Model(architecture, architecture.initial_weights(rng)))
     kspace, acquisition = small_problem(rng, 1)
     units = np.eye(20).reshape(1, 20, 5, 4) + 0j
     rest = np.eye(20) - acquisition.sampling.alias(units).reshape(20, 20).T
-    fill = (method.coil_images(kspace, acquisition) - acquisition.adjoint(kspace)).ravel()
+    fill = (method.coil_images(kspace, acquisition) - acquisition.back_project(kspace)).ravel()
     size = np.sqrt(np.vdot(fill, np.linalg.solve(rest, fill)).real) / np.linalg.norm(kspace)
     assert size == pytest.approx(architecture.stages().fill_limit, rel=1e-3)
 

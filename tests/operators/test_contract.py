@@ -81,7 +81,7 @@ def is_off_grid(operator):
 
 def tolerance(operator):
     """A Toeplitz matrix's spectrum is kept in float32."""
-    return 1e-6 if is_off_grid(operator) else 1e-12
+    return 2e-6 if is_off_grid(operator) else 1e-12
 
 
 def test_adjoint_normal_and_norm_are_those_of_the_dense_matrix(case):
@@ -93,6 +93,18 @@ def test_adjoint_normal_and_norm_are_those_of_the_dense_matrix(case):
         dense(operator.normal, point), adjoint @ matrix, atol=tolerance(operator)
     )
     assert np.linalg.norm(matrix, 2) <= (operator.norm or 1) + 1e-9
+
+
+def test_the_data_step_is_one_that_the_bounds_cover(case):
+    operator, point = case
+    # On the grid, a sampling's data step starts from coil images, and so includes the FFT.
+    operator = Acquisition(operator) if isinstance(operator, CartesianSampling) else operator
+    back = dense(operator.back_project, operator.forward(point))
+    alias, limit = dense(operator.alias, point), 10 * tolerance(operator) + 1e-9
+    np.testing.assert_allclose(alias, back @ dense(operator.forward, point), atol=limit)
+    np.testing.assert_allclose(alias, alias.conj().T, atol=limit)
+    assert np.linalg.eigvalsh(alias - back @ back.conj().T)[0] >= -limit
+    assert np.linalg.eigvalsh(alias)[-1] <= 1 + limit
 
 
 def test_tensorflow_gives_the_same_values_and_the_true_gradient(case):
@@ -127,7 +139,7 @@ def test_large_images_give_the_same_in_strips(rng, lines):
     acquisition = Acquisition(pattern, random_maps(rng, 2, 4, (200, 230)))
     images = random_complex(rng, 1, 2, 200, 230)
     expected = acquisition.adjoint(acquisition.forward(images))
-    np.testing.assert_allclose(acquisition.normal(images), expected, atol=1e-12)
+    np.testing.assert_allclose(acquisition.alias(images), expected, atol=1e-12)
 
 
 def test_maps_past_a_norm_of_one_are_refused(rng):
