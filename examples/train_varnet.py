@@ -8,8 +8,10 @@ The scans are fully sampled. Magnitude images among them get a phase and simulat
 import time
 
 import click
+import fastmri
 import numpy as np
 import torch
+from fastmri.data.transforms import mask_center
 from fastmri.models import VarNet
 from fastmri_models import WholeVarNet
 
@@ -17,7 +19,7 @@ import parsrecon
 from parsrecon.operators.fourier import fft2c, ifft2c
 from parsrecon.simulation.synthetic import loop_coils, relative_noise, smooth_phase
 
-SIZES = {"num_cascades": 6, "chans": 6, "pools": 2, "sens_chans": 2, "sens_pools": 2}
+SIZES = {"num_cascades": 5, "chans": 6, "pools": 2, "sens_chans": 6, "sens_pools": 1}
 READOUT, MOST_COILS = 32, 8
 
 
@@ -58,7 +60,15 @@ def main(files: tuple[str, ...], output: object, minutes: float) -> None:
         optimizer.param_groups[0]["lr"] = 1e-2 * min(20 * done + 0.05, 1 - done)
         kspace, mask, truth = example(scans[rng.integers(len(scans))], rng)
         optimizer.zero_grad()
-        ((model(kspace, mask) - truth).abs().mean() / truth.mean()).backward()
+        if done < 0.1:
+            # Random maps would teach the cascades nothing. The blurred coil images are good ones.
+            pairs = torch.view_as_real(kspace / kspace.abs().max())
+            middle = mask.shape[-1] // 2
+            blurred = fastmri.ifft2c(mask_center(pairs, middle - 8, middle + 8)).transpose(0, 1)
+            loss = (model.network.sens_net.norm_unet(blurred) - blurred).norm() / blurred.norm()
+        else:
+            loss = (model(kspace, mask) - truth).abs().mean() / truth.mean()
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
         optimizer.step()
         steps += 1
