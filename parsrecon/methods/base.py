@@ -32,8 +32,6 @@ class Reconstructor(ABC):
     """It works in float32 whatever it is given."""
     takes_batches = True
     """It treats each slice of a batch as it would that slice alone."""
-    takes_only_lines = False
-    """It refuses a mask that is not made of whole lines."""
     has_approximate_gradient = False
     """Its gradient leaves part of the work out, so an attack may fall well short."""
     chooses_gain = False

@@ -32,7 +32,12 @@ def interface_of(model: Any, function: Any) -> Interface:
         raise WrongModel(
             f"made a {type(model).__name__}, which cannot be called; return the model itself"
         )
-    parameters = dict(inspect.signature(function).parameters)
+    takes_only_lines = bool(getattr(model, "takes_only_lines", False))
+    try:
+        parameters = dict(inspect.signature(function).parameters)
+    except ValueError:
+        # Compiled code, such as TorchScript, does not show its parameters.
+        return Interface(takes_only_lines=takes_only_lines)
     takes_image_shape = parameters.pop("image_shape", None) is not None
     kinds = [parameter.kind.name for parameter in parameters.values()]
     positional = [each for each in parameters.values() if each.kind.name.startswith("POSITIONAL")]
@@ -42,7 +47,7 @@ def interface_of(model: Any, function: Any) -> Interface:
         takes_maps=bool(third) or "VAR_POSITIONAL" in kinds,
         needs_maps=any(each.default is each.empty for each in third),
         takes_image_shape=takes_image_shape,
-        takes_only_lines=bool(getattr(model, "takes_only_lines", False)),
+        takes_only_lines=takes_only_lines,
     )
 
 

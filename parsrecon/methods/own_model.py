@@ -66,7 +66,7 @@ class OwnModel(Reconstructor):
     ) -> None:
         """`choices` tell it from another model of the same `files`. They hold no paths."""
         self.interface, self.files, self._choices = interface, files, choices
-        self.sets, self.takes_only_lines = int(interface.takes_maps), interface.takes_only_lines
+        self.sets = int(interface.takes_maps)
         self._image_shape: tuple[int, ...] | None = None
         self._variants: dict[object, OwnModel] = {None: self}
 
@@ -93,7 +93,7 @@ class OwnModel(Reconstructor):
         mask = acquisition.sampling.measured
         inputs = {
             "kspace": kspace,
-            "mask": self._lines(acquisition) if self.takes_only_lines else mask,
+            "mask": self._lines(acquisition) if self.interface.takes_only_lines else mask,
         }
         if self.interface.takes_maps and acquisition.maps is not None:
             inputs["maps"] = acquisition.maps

@@ -79,17 +79,25 @@ def test_a_child_that_cannot_load_says_why(run):
     assert "PARSRECON_TORCH_PYTHON" in run("lipschitz torch:broken.py:build", status=1).stderr
 
 
-@pytest.mark.parametrize("wrap", ["eager", "compiled"])
+@pytest.mark.parametrize("wrap", ["eager", "saved"])
 @pytest.mark.parametrize("layer", ["BatchNormalization", "Dropout"])
-def test_training_mode_is_caught_inside_a_function(layer, wrap):
-    made = getattr(tensorflow().keras.layers, layer)(*[0.1] * (layer == "Dropout"))
+def test_training_mode_is_caught_inside_a_function(layer, wrap, tmp_path):
+    tf, scan = tensorflow(), Scan.of_images(heads(1))
+    made = getattr(tf.keras.layers, layer)(*[0.1] * (layer == "Dropout"))
+    made.build((1, 1, 48, 40))
 
     def reconstruct(is_training):
         def call(kspace, mask):
             return made(abs(ifft2c(kspace)), training=is_training)
 
-        model = call if wrap == "eager" else tensorflow().function(call, autograph=False)
-        return parsrecon.reconstruct(Scan.of_images(heads(1)), External(model))
+        if wrap == "eager":
+            return parsrecon.reconstruct(scan, External(call))
+        module, types = tf.Module(), (tf.complex64, tf.float32)
+        signature = [tf.TensorSpec((1, 1, 48, 40), dtype) for dtype in types]
+        module.__call__ = tf.function(call, input_signature=signature, autograph=False)
+        module.state = [variable.value for variable in made.variables]
+        tf.saved_model.save(module, tmp_path / str(is_training))
+        return parsrecon.reconstruct(scan, tmp_path / str(is_training))
 
     assert reconstruct(False) == pytest.approx(heads(1), abs=1e-3)
     with pytest.raises(InputError, match="training=False"):
