@@ -13,7 +13,6 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError, SettingError
 from parsrecon.methods.base import Reconstructor
-from parsrecon.methods.registry import load_method
 from parsrecon.operators.fourier import crop
 from parsrecon.robustness.black_box import BlackBoxProbe
 from parsrecon.robustness.jacobian import check_gradient
@@ -114,7 +113,7 @@ class Attacker:
         device: str = "auto",
     ) -> None:
         self.method, self.searches = method, searches or [BudgetSearch()]
-        self._objective, self.seed = objective or Objective(), seed
+        self._objective, self.seed, self._device = objective or Objective(), seed, device
         self._differentiator = functools.cache(lambda method: Differentiator(method, device))
         self._is_checked = not (method.is_external and method.is_differentiable)
         # The later tests of an audit come back to a slice, whose maps and image are slow to find.
@@ -129,17 +128,12 @@ class Attacker:
         if not (self._last and self._last[0] is scan and self._last[1] == index):
             self.method.check_sampling(scan)
             method = self.method.for_scan(scan)
-            measured = measure(scan, index, method.sets)
-            kind = Probe if method.is_differentiable else BlackBoxProbe
-            probe = kind(self._differentiator(method), measured)
-            if isinstance(probe, BlackBoxProbe):
-                probe.surrogates = [self._surrogate.probe(scan, index)]
+            if method.is_differentiable:
+                probe = Probe(self._differentiator(method), measure(scan, index, method.sets))
+            else:
+                probe = BlackBoxProbe(method, scan, index, self._device)
             self._last = scan, index, probe
         return self._last[2]
-
-    @functools.cached_property
-    def _surrogate(self) -> "Attacker":
-        return Attacker(load_method("wavelet"))
 
     def run(
         self,
@@ -162,9 +156,11 @@ class Attacker:
             # The gradient is zero at δ = 0, so the first search starts from noise.
             perturbation = probe.noise(1, rng)
             for search in self.searches:
+                earlier = probe.queries
                 perturbation = search.find(probe, perturbation, rng, on_step)
                 found = self._score(probe, scan, index, perturbation, search.steps)
-                findings.append(replace(found, budget=getattr(search, "budget", found.budget)))
+                budget = getattr(search, "budget", found.budget)
+                findings.append(replace(found, budget=budget, queries=probe.queries - earlier))
         return findings
 
     def replay(self, scan: Scan, found: Finding) -> Finding:
@@ -185,6 +181,8 @@ class Attacker:
         if not perturbation.any():
             raise InputError("the search shrank the perturbation to nothing; lower --lambda")
         budget = length(perturbation) / probe.size
+        if self.method.is_external:
+            probe.check_repeatable(budget)
         trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
         results = list(in_parallel(lambda at: probe.reconstruct(trials[at]), len(trials)))
         changes = [result.image - probe.clean.image for result in results]
@@ -221,7 +219,6 @@ class Attacker:
             perturbation=perturbation[0],
             clean=clean[0],
             attacked=images[0][0],
-            queries=steps if is_black_box else 0,
             is_black_box=is_black_box,
         )
 

@@ -66,10 +66,7 @@ def local_spectrum(
 def check_gradient(probe: Probe, rng: np.random.Generator) -> None:
     """Refuse a method whose gradient disagrees with finite differences: it would pass as robust."""
     probe = probe.with_fixed_maps()
-    if length(probe.change(0 * probe.measured.kspace)) > 1e-5 * length(probe.clean.image):
-        raise InputError(
-            f"{probe.method} gives a new image each time; switch off its dropout and noise"
-        )
+    probe.check_repeatable(budget=1e-3)
     direction = unit(probe.noise(1, rng))
     for _ in range(2):
         for budget in _FLOAT32_STEPS:

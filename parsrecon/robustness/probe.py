@@ -17,6 +17,9 @@ from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.own_model import users_code
 from parsrecon.simulation.synthetic import relative_noise
 
+_TOLERATED_JITTER = 0.01
+"""The gain that a method's own randomness may add."""
+
 
 def length(values: np.ndarray) -> float:
     return float(np.linalg.norm(values.astype(np.complex128)))
@@ -32,8 +35,8 @@ class Distance(NamedTuple):
     anchor: Array
     """(1, row, column). A real one is compared with the magnitude image."""
     weights: Array
-    seen: Array | None = None
-    """Another method's image, to take for this one's value. The derivative stays this one's."""
+    errors: Array | None = None
+    """Another method's image - anchor, to take for this one's. The derivative stays this one's."""
 
 
 class Reconstruction(NamedTuple):
@@ -44,6 +47,13 @@ class Reconstruction(NamedTuple):
     @property
     def magnitude(self) -> np.ndarray:
         return root_sum_of_squares(self.coil_images)
+
+
+@cache
+def _calibration() -> Any:
+    """Traced once for each shape, for all methods."""
+    # XLA's own inverses and eigenvalues are far slower than TensorFlow's.
+    return tensorflow().function(Measurement.with_kspace, autograph=False)
 
 
 class Differentiator:
@@ -58,11 +68,6 @@ class Differentiator:
             return users_code(f"the gradient of {self.method}")(self._ascend)
         return compiled(self._ascend, xla)
 
-    @cached_property
-    def _calibrate(self) -> Any:
-        # XLA's own inverses and eigenvalues are far slower than TensorFlow's.
-        return tensorflow().function(Measurement.with_kspace, autograph=False)
-
     def _ascend(self, measured: Measurement, distance: Distance, scale: Array) -> Any:
         """Half the squared distance, and its gradients for the data and for any estimated maps."""
         # Working in units of the perturbation keeps every number inside float32's range.
@@ -74,9 +79,10 @@ class Differentiator:
             coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
             merge = acquisition.combine if distance.anchor.dtype.is_complex else root_sum_of_squares
             image = merge(coil_images)
-            if distance.seen is not None:
-                image = image - tf.stop_gradient(image) + distance.seen
-            errors = times(image - distance.anchor, distance.weights / scale)
+            errors = image - distance.anchor
+            if distance.errors is not None:
+                errors = image - tf.stop_gradient(image) + distance.errors
+            errors = times(errors, distance.weights / scale)
             half_square = ops_for(errors).sum(squared_modulus(errors)) / 2
         return half_square, tape.gradient(half_square, variables, unconnected_gradients="zero")
 
@@ -92,7 +98,7 @@ class Differentiator:
                 normalised = times(measured.kspace, 1 / size)
                 with tensorflow().GradientTape() as tape:
                     tape.watch(normalised)
-                    again = self._calibrate(measured, normalised).acquisition
+                    again = _calibration()(measured, normalised).acquisition
                 measured = Measurement(measured.kspace, again)
             ascend = self._function(measured.acquisition.sampling.is_cartesian)
             half_square, (gradient, *of_maps) = ascend(measured, *rest)
@@ -108,6 +114,9 @@ class Differentiator:
 
 class Probe:
     """One method at one slice."""
+
+    queries = 0
+    """How often searches have run the method, for want of its gradient."""
 
     def __init__(self, differentiator: Differentiator, measured: Measurement) -> None:
         self._differentiator, self.measured = differentiator, measured
@@ -129,6 +138,15 @@ class Probe:
     def change(self, perturbation: np.ndarray) -> np.ndarray:
         """Of the complex image."""
         return self.reconstruct(perturbation).image - self.clean.image
+
+    def check_repeatable(self, budget: float) -> None:
+        """Refuse a method whose own randomness would pass for gain at this budget."""
+        jitter = length(self.change(0 * self.measured.kspace)) / (length(self.clean.image) or 1)
+        if jitter > _TOLERATED_JITTER * budget:
+            raise InputError(
+                f"{self.method} gives a new image each time ({100 * jitter:.2g}% apart on the same "
+                "data), which would pass for gain; fix its seed, and switch off dropout and noise"
+            )
 
     def ascent(
         self, perturbation: np.ndarray, scale: float, distance: Distance | None = None

@@ -40,7 +40,8 @@ def test_the_search_finds_a_linear_methods_norm(rng):
 
 
 @pytest.mark.parametrize("is_differentiable", [True, False])
-def test_each_objective_wins_at_its_own_measure(is_differentiable):
+def test_each_objective_wins_at_its_own_measure(is_differentiable, monkeypatch):
+    monkeypatch.setattr("parsrecon.robustness.black_box.SURROGATES", ["zero-filled"])
     scan = parsrecon.undersample(Scan.of_images(heads(1)), phase=True)
     method = parsrecon.load_method("tv,iterations=5,name=Mine")
     method.is_differentiable = is_differentiable
