@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,7 @@ def _refusing_training_mode(model: Callable[..., Any]) -> Callable[..., Any]:
             if not is_checked.is_set():
                 # Layers make their variables in the first call.
                 model(*inputs, **keywords)
-                states = [(variable, variable.numpy(), layer) for variable, layer in _states()]
+                states = _states()
                 model(*inputs, **keywords)
                 for variable, before, layer in states:
                     if not np.array_equal(variable.numpy(), before, equal_nan=True):
@@ -86,16 +86,16 @@ def _refusing_training_mode(model: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _states() -> list[tuple[Any, str]]:
+def _states() -> list[tuple[Any, np.ndarray, str]]:
     """Of every layer in this process, since a function does not say which ones it calls."""
-    kind = tensorflow().Variable
-    variables = [item for item in gc.get_objects() if kind in type(item).__mro__]
-    return [
-        (variable, layer)
-        for variable in variables
-        for name, layer in _CHANGED_BY_TRAINING.items()
-        if name in variable.name
-    ]
+    kind, states = tensorflow().Variable, []
+    for variable in [item for item in gc.get_objects() if kind in type(item).__mro__]:
+        # Those left over from tracing or saving a model have no value.
+        with suppress(Exception):
+            for name, layer in _CHANGED_BY_TRAINING.items():
+                if name in variable.name:
+                    states.append((variable, variable.numpy(), layer))
+    return states
 
 
 def load_saved_model(folder: Path) -> External:

@@ -21,7 +21,8 @@ class WrongModel(Exception):
 
 
 def factory_in(file: str, name: str) -> Any:
-    if name not in (names := runpy.run_path(file)):
+    # TorchScript needs a module's name to be an identifier, which runpy's own is not.
+    if name not in (names := runpy.run_path(file, run_name="own_model")):
         raise WrongModel(f"is not there: the file defines no {name}")
     return names[name]
 

@@ -98,11 +98,11 @@ class OwnModel(Reconstructor):
         if self.interface.takes_maps and acquisition.maps is not None:
             inputs["maps"] = acquisition.maps
         elif self.interface.needs_maps:
-            inputs["maps"] = np.ones((1, 1, *_grid(acquisition)), np.complex64)
+            inputs["maps"] = np.ones((1, 1, *acquisition.grid), np.complex64)
         return inputs
 
     def _keywords(self, acquisition: Acquisition) -> dict[str, Any]:
-        shape = self._image_shape or _grid(acquisition)
+        shape = self._image_shape or acquisition.grid
         return {"image_shape": shape} if self.interface.takes_image_shape else {}
 
     def _lines(self, acquisition: Acquisition) -> np.ndarray:
@@ -110,9 +110,8 @@ class OwnModel(Reconstructor):
         measured = np.asarray(acquisition.sampling.measured) > 0
         columns, rows = (measured.any(axis, keepdims=True) for axis in (-2, -1))
         if np.asarray(acquisition.mask)[columns & rows].all():
-            for lines, readout in sorted(
-                [(columns, rows), (rows, columns)], key=lambda pair: pair[0].mean()
-            ):
+            readings = [(columns, rows), (rows, columns)]
+            for lines, readout in sorted(readings, key=lambda pair: pair[0].mean()):
                 if (np.diff(np.flatnonzero(readout)) == 1).all():
                     return np.asarray(lines, np.float32)
         raise InputError(
@@ -122,7 +121,7 @@ class OwnModel(Reconstructor):
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         image = self._image(times(kspace, acquisition.mask), acquisition)
-        ops, grid = ops_for(image), _grid(acquisition)
+        ops, grid = ops_for(image), acquisition.grid
         shape = self._checked_shape(tuple(image.shape), acquisition)
         if not np.isfinite(image).all():
             if np.any(kspace):
@@ -138,22 +137,15 @@ class OwnModel(Reconstructor):
 
     def _checked_shape(self, shape: tuple[int, ...], acquisition: Acquisition) -> tuple[int, ...]:
         """The rows and columns of a result, which must cover the image and fit the grid."""
-        grid, coils = _grid(acquisition), acquisition.sensitivities
+        grid, coils = acquisition.grid, acquisition.sensitivities
         smallest, sets = self._image_shape or grid, coils.maps.shape[1] if coils else 1
-        leading, sizes = (sets,) * (sets > 1), tuple(size for size in shape if size != 1)
-        plane = sizes[len(leading) :]
-        if (
-            sizes[:-2] == leading
-            and len(plane) == 2
-            and np.all((smallest <= np.array(plane)) & (np.array(plane) <= grid))
-        ):
-            return plane
+        sizes = tuple(size for size in shape if size != 1)
+        if len(sizes) >= 2 and sizes[:-2] == (sets,) * (sets > 1):
+            limits = zip(smallest, sizes[-2:], grid, strict=True)
+            if all(least <= size <= most for least, size, most in limits):
+                return sizes[-2:]
         wanted = " or ".join(str((sets, *each)) for each in dict.fromkeys([grid, smallest]))
         raise InputError(f"{self} returned shape {shape}, where {wanted} is needed")
-
-
-def _grid(acquisition: Acquisition) -> tuple[int, ...]:
-    return tuple(acquisition.mask.shape[-2:])
 
 
 def factory_settings(
