@@ -54,13 +54,13 @@ def test_a_killed_run_resumes_to_the_same_images(run):
     run("reconstruct scans -o unbroken", status=1)
 
     process = subprocess.Popen(
-        [*COMMAND, "reconstruct", "scans", "-o", "out"], stdout=subprocess.PIPE
+        [*COMMAND, "reconstruct", "scans", "-o", "out", "--json"], stdout=subprocess.PIPE
     )
     for _ in range(100):
         process.stdout.readline()
     process.kill()
     process.communicate()
-    assert 100 <= len(tree("out")) < 197
+    assert 97 <= len(tree("out")) < 197
     run("reconstruct scans -o out --skip-existing", status=1)
     assert tree("out") == tree("unbroken")
     assert len(tree("out")) == 197

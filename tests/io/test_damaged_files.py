@@ -16,6 +16,7 @@ from PIL import Image
 import parsrecon
 from parsrecon import ParsreconError, Scan
 from parsrecon.io.isolation import worker
+from parsrecon.io.weights import read_weights, write_weights
 from parsrecon.training.checkpoint import Checkpoint
 from tests import samples
 from tests.io import files, twix_files
@@ -152,6 +153,15 @@ def check(name, folder, seeds):
 def test_a_few(name, tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "PATIENCE_SECONDS", 0.3)
     check(name, tmp_path, range(25))
+
+
+def test_a_stored_number_is_under_a_checksum(tmp_path):
+    path, number = tmp_path / "run.h5", np.float32(0.123456)
+    write_weights(path, "checkpoint", {"optimizer/0": number})
+    assert read_weights(path, "checkpoint")[0] == {"optimizer/0": number}
+    path.write_bytes(path.read_bytes().replace(number.tobytes(), (2 * number).tobytes()))
+    with pytest.raises(ParsreconError, match="damaged"):
+        read_weights(path, "checkpoint")
 
 
 @pytest.mark.slow

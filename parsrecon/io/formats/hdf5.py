@@ -154,12 +154,17 @@ def _new_file(stream: Any) -> Any:
 
 def store(file: Any, name: str, values: Stack | np.ndarray, dtype: Any = None) -> None:
     """A stack goes in one slice at a time."""
-    import h5py
+    from h5py import h5d, h5p, h5s, h5t
 
     if not values.shape:
-        in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        in_header.set_layout(h5py.h5d.COMPACT)
-        file.create_dataset(name, data=values, dcpl=in_header)
+        # Only the header has a checksum for a scalar, and `create_dataset` will not put one there.
+        in_header, value = h5p.create(h5p.DATASET_CREATE), np.asarray(values)
+        in_header.set_layout(h5d.COMPACT)
+        in_header.set_obj_track_times(False)
+        group, _, leaf = f"/{name}".rpartition("/")
+        place = file.require_group(group or "/").id, leaf.encode()
+        kind, space = h5t.py_create(value.dtype, logical=True), h5s.create(h5s.SCALAR)
+        h5d.create(*place, kind, space, in_header).write(h5s.ALL, h5s.ALL, value)
     elif isinstance(values, Stack):
         chunk = (1, *values.shape[1:])
         dataset = file.create_dataset(name, values.shape, dtype, chunks=chunk, fletcher32=True)
