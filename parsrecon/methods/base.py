@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from parsrecon.backend.arrays import Array
 from parsrecon.certify.certificate import Certificate
 from parsrecon.certify.spectra import LayerSpectrum
@@ -25,7 +27,8 @@ class Reconstructor(ABC):
     sets: int | None = None
     """How many sets of coil maps it uses, with several coils. None: all."""
     is_external = False
-    """A user's code: never compiled, and its gradient needs checking."""
+    """A user's code, whose gradient needs checking."""
+    is_compilable = True
     is_differentiable = True
     """If not, `coil_images` takes only NumPy arrays, and it is attacked as a black box."""
     is_single_precision = False
@@ -101,6 +104,10 @@ class Reconstructor(ABC):
     @property
     def gain_bound(self) -> float | None:
         return self.certificate.gain_bound if self.certificate else None
+
+    def exact_noise_map(self, scan: Scan, index: int) -> np.ndarray | None:
+        """Each pixel's noise over that of one sample, if there is a formula for it."""
+        return None
 
     def spectra(self, acquisition: Acquisition | None = None) -> list[LayerSpectrum]:
         """Of its convolutions, if it has any: for `acquisition`, or else random columns at 4×."""

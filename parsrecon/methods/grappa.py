@@ -52,7 +52,7 @@ class Grappa(Reconstructor):
     keeps_coils = True
     takes_batches = False
     # The mask's values decide which steps there are, so it cannot be compiled for a shape.
-    is_external = True
+    is_compilable = False
 
     weight: float = 3.0
     """Of the penalty on the kernels, in units of the noise that the calibration lines show."""
@@ -105,6 +105,9 @@ class Grappa(Reconstructor):
         acquired = count + interpolation.filled.sum()
         factor = np.sqrt(variance * variance.size * count) / max(acquired, 1)
         return crop(factor if order[0] == 1 else factor.T, scan.image_shape)
+
+    def exact_noise_map(self, scan: Scan, index: int) -> np.ndarray:
+        return self.g_factor(scan, index) * np.sqrt(scan.acceleration)
 
     def _fit(self, kspace: Array, acquisition: Acquisition, item: int = 0) -> _Fit:
         sampling, ops, coils = acquisition.sampling, ops_for(kspace), kspace.shape[1]

@@ -59,6 +59,7 @@ class OwnModel(Reconstructor):
 
     name = "external"
     is_external = is_single_precision = True
+    is_compilable = False
     takes_batches = False
 
     def __init__(

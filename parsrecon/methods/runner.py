@@ -69,7 +69,7 @@ class Runner:
     def _compiled(self) -> Callable[[Reconstructor, bool], Any]:
         return functools.cache(
             lambda method, xla: (
-                method.coil_images if method.is_external else compiled(method.coil_images, xla)
+                compiled(method.coil_images, xla) if method.is_compilable else method.coil_images
             )
         )
 

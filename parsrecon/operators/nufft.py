@@ -6,6 +6,7 @@ each field of view. At whole numbers, the transform equals `fft2c`.
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,17 +48,17 @@ def _transform(
     real, dtype = (np.float32, np.complex64) if tolerance >= ROUGH else (np.float64, np.complex128)
     angles = np.ascontiguousarray((2 * np.pi * points.astype(float) / grid).T, real)
     batch, own = values.shape[: values.ndim - kind], values.shape[-kind:]
-    values = np.ascontiguousarray(values, dtype).reshape(math.prod(batch), *own)
-    result = np.empty((len(values), *(shape if kind == 1 else [len(points)])), dtype)
+    inputs: Any = np.ascontiguousarray(values, dtype).reshape(math.prod(batch), *own)
+    result = np.empty((len(inputs), *(shape if kind == 1 else [len(points)])), dtype)
     # FINUFFT's own threads would add up a transform's terms in an order that varies between runs.
-    edges = np.linspace(0, len(values), min(usable_cores(), len(values)) + 1).astype(int).tolist()
+    edges = np.linspace(0, len(inputs), min(usable_cores(), len(inputs)) + 1).astype(int).tolist()
 
     def run(share: int) -> None:
         start, end = edges[share : share + 2]
         sign, name = 1 if kind == 1 else -1, np.dtype(dtype).name
         plan = finufft.Plan(kind, shape, end - start, tolerance, sign, name, nthreads=1)
         plan.setpts(*angles)
-        result[start:end] = plan.execute(values[start:end])
+        result[start:end] = plan.execute(inputs[start:end])
 
     for_each(run, len(edges) - 1)
     return result.reshape(*batch, *result.shape[1:]) / real(math.sqrt(math.prod(grid)))

@@ -91,7 +91,7 @@ class CartesianSampling(SamplingOperator):
         return tuple(self.known.shape[2:])
 
     @property
-    def coverage(self) -> Array:  # type: ignore[override]
+    def coverage(self) -> Array:
         return self.known
 
     @property

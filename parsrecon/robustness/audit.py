@@ -114,7 +114,9 @@ def audit_searches(budgets: Sequence[float] = BUDGETS, steps: int = STEPS) -> li
 def local_gains(attacker: Attacker, scan: Scan, found: Finding) -> LocalGains:
     """At the slice of `found`, starting from its perturbation."""
     probe, truth = attacker.probe(scan, found.slice), scan.select(found.slice).truth
-    amplification = crop(noise_map(probe, seed=attacker.seed), scan.image_shape)
+    amplification = probe.method.exact_noise_map(scan, found.slice)
+    if amplification is None:
+        amplification = crop(noise_map(probe, seed=attacker.seed), scan.image_shape)
     anatomy = np.abs(truth[0]) if truth else found.clean
     tissue = amplification[anatomy >= 0.1 * anatomy.max()]
     spectrum = None

@@ -4,7 +4,7 @@ Both go through the calibration, as a second run on the perturbed data would.
 """
 
 import math
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +66,7 @@ class Differentiator:
     def _build(self, xla: bool) -> Any:
         if self.method.is_external:
             return users_code(f"the gradient of {self.method}")(self._ascend)
-        return compiled(self._ascend, xla)
+        return compiled(self._ascend, xla) if self.method.is_compilable else self._ascend
 
     def _ascend(self, measured: Measurement, distance: Distance, scale: Array) -> Any:
         """Half the squared distance, and its gradients for the data and for any estimated maps."""

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 import parsrecon
@@ -66,3 +67,13 @@ def test_a_killed_run_resumes_to_the_same_images(run):
     assert len(tree("out")) == 197
     for name in tree("out"):
         assert Path("out", name).read_bytes() == Path("unbroken", name).read_bytes()
+
+
+def test_memory_does_not_grow_with_the_slices_of_a_radial_scan(run):
+    full = Scan.of_images(coil_images(1, 8, (128, 128)))
+    one = parsrecon.undersample(full, parsrecon.TrajectorySettings(spokes=200))
+    np.save("points.npy", one.trajectories[0])
+    np.save("k.npy", np.broadcast_to(one.kspace[0], (40, *one.kspace.shape[1:])))
+    command = "reconstruct k.npy --trajectory points.npy --axes slice,coil,row,column -m sense"
+    few, many = (peak_megabytes(*f"{command} --slices :{n} -o {n}.h5".split()) for n in (4, 40))
+    assert many < 1.2 * few

@@ -14,6 +14,7 @@ from parsrecon.training.checkpoint import Checkpoint
 from parsrecon.training.dataset import phantom_slices
 from parsrecon.training.loop import fit
 from parsrecon.training.settings import TrainSettings
+from tests.samples import nudft_matrix
 from tests.training.test_training import LINES, TINY
 
 STORED = Path(__file__).parents[1] / "stored" / "v1"
@@ -75,3 +76,10 @@ def test_version_two(maps):
     scan = parsrecon.read_scan(folder / "three_coils.h5", maps=maps and folder / maps)
     images = parsrecon.reconstruct(scan, f"{folder / 'ridge.h5'},max-gain=5")
     np.testing.assert_allclose(images, np.load(folder / "expected.npy"), atol=1e-4)
+
+
+def test_a_radial_scan_of_version_two():
+    scan = parsrecon.read_scan(STORED.with_name("v2") / "radial.h5")
+    matrix = nudft_matrix(scan.trajectories[0].reshape(-1, 2), scan.grid)
+    samples = matrix @ scan.reference[0].ravel()
+    np.testing.assert_allclose(scan.kspace[0].ravel(), samples, atol=1e-5)

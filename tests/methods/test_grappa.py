@@ -278,3 +278,11 @@ def test_quality_on_a_real_scan(shared):
     scan = read_scan(shared / "val/brain_7coil.h5")
     scan = undersample(scan, read_mask(shared / "masks/equispaced_216.npy"))
     assert parsrecon.score(parsrecon.reconstruct(scan, "grappa"), scan.reference).psnr > 30
+
+
+@pytest.mark.slow
+def test_an_audit_gives_its_exact_g_factor(rng):
+    scan = noisy_scan(rng, np.broadcast_to(regular(40, 2, centre=12), (48, 40)), 4)
+    audit = parsrecon.audit(scan, "grappa", parsrecon.BudgetSearch(steps=1))
+    exact = GRAPPA.g_factor(scan, 0) * np.sqrt(scan.acceleration)
+    np.testing.assert_array_equal(audit.local.noise_map, exact)

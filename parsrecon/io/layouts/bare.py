@@ -71,11 +71,11 @@ def with_third_axis(sizes: Sequence[int], name: str) -> Axes:
 
 
 def _sample(stack: Stack) -> tuple[int, np.ndarray]:
-    """The slice nearest the middle that is not blank."""
+    """The slice nearest the middle that is not blank. One with NaN is refused only when used."""
     for index in from_the_middle(len(stack)):
-        if (values := guarded(stack)[index]).any():
-            break
-    return index, values
+        if np.isfinite(values := stack[index]).all() and values.any():
+            return index, values
+    return index, guarded(stack)[index]
 
 
 def shifted_image(kspace: np.ndarray, shifts: tuple[int, ...]) -> np.ndarray:

@@ -149,3 +149,13 @@ def test_the_sign_of_an_image_counts(run):
     )
     np.testing.assert_allclose(np.load("x.npy"), phase, atol=1e-5)
     assert "negative" not in run("info magnitude.npy").stderr
+
+
+def test_nan_in_the_middle_slice_costs_only_that_slice(tmp_path):
+    images = heads(5)
+    images[2, 3, 3] = np.nan
+    np.save(tmp_path / "images.npy", images)
+    scan = read_scan(tmp_path / "images.npy")
+    np.testing.assert_allclose(scan.reference[1], images[1], atol=1e-6)
+    with pytest.raises(InputError, match="slice 2 holds NaN"):
+        scan.reference[2]
