@@ -59,12 +59,10 @@ class Program(OwnModel):
         if not (0 < timeout < np.inf and 1 <= sets <= SETS):
             raise SettingError(f"run: takes a positive timeout, and from 1 to {SETS} sets")
         self.label = PREFIX + " ".join(map(_without_folders, self._words))
-        if not (program := shutil.which(self._words[0])):
-            raise InputError(f"{self}: its program is not on PATH, or may not be run")
         has_maps, self._timeout = "maps" in roles, timeout
         super().__init__(
             Interface(takes_maps=has_maps, needs_maps=has_maps),
-            [Path(program), *_named_files(self._words[1:])],
+            _named_files([shutil.which(self._words[0]) or "", *self._words[1:]]),
             {"command": digest(shlex.join(self._words)), "sets": sets * has_maps},
         )
         self.sets = sets * has_maps
@@ -74,6 +72,8 @@ class Program(OwnModel):
         return {"timeout": float, "sets": int}
 
     def _image(self, kspace: np.ndarray, acquisition: Acquisition) -> np.ndarray:
+        if not shutil.which(self._words[0]):
+            raise InputError(f"{self} cannot start: its program is not on PATH, or may not be run")
         inputs = self._inputs(kspace, acquisition)
         inputs["mask"] = inputs["mask"][0]
         if (coils := acquisition.sensitivities) and coils.maps.shape[1] > 1:
@@ -147,7 +147,7 @@ def _without_folders(word: str) -> str:
 
 
 def _named_files(words: Sequence[str]) -> list[Path]:
-    """Scripts, weights and the like. BART's files are named without their ending."""
+    """The program, scripts, weights and the like. BART's files are named without their ending."""
     names = [name for word in words for name in (word, word.partition("=")[2]) if name]
     files = [file for name in names for file in (name, f"{name}.cfl") if os.path.isfile(file)]
     return list(map(Path, files))
