@@ -70,6 +70,8 @@ def test_shell_blocks(page, workshop, run, request, monkeypatch, capsys):
         Path("DATA").symlink_to(request.getfixturevalue("shared").resolve())
     if "| parallel" in "".join(blocks(page, "sh")) and not shutil.which("parallel"):
         pytest.skip("needs GNU parallel")
+    if "run:bart" in "".join(blocks(page, "sh")) and not shutil.which("bart"):
+        pytest.skip("needs BART")
     before = set(Path().iterdir())
     for block in blocks(page, "sh"):
         if re.search(r"[|$]|srun", block):
