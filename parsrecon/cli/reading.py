@@ -72,7 +72,7 @@ class Reader:
 reader_options = option_group(
     "reader",
     Reader,
-    click.option("--key", help="The array to read, in a file that has several."),
+    click.option("--key", help="The array or measurement to read, in a file that has several."),
     click.option(
         "--axes",
         type=Pattern(
@@ -119,7 +119,7 @@ reader_options = option_group(
         metavar="FILE|KIND",
         shell_complete=name_or_file(*TRAJECTORY_KINDS),
         help="A file that says where non-Cartesian samples lie. Or one to simulate on a full scan: "
-        "radial (golden angle), radial-even or spiral.",
+        "radial (golden angle), radial-even or spiral. Train also takes mixed.",
     ),
     click.option(
         "--shape",

@@ -24,6 +24,7 @@ SHORTER = {
     "benchmarks/speed.py": "small",
     # Tuning BART takes minutes. tests/methods/test_default.py runs the rest of it.
     "benchmarks/real_scans.py": "--help",
+    "benchmarks/trajectories.py": "--help",
     "benchmarks/methods.py": "zero-filled",
     # It needs models that take half an hour, and then attacks each of them.
     "benchmarks/tradeoff.py": "--help",
