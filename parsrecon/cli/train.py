@@ -1,5 +1,5 @@
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +78,12 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
 )
 @mask_options("every kind", "2× to 8×")
 @click.option(
+    "--spokes",
+    type=click.IntRange(1),
+    show_default="those of 1× to 10×",
+    help="With a radial --trajectory: the spokes that a scan of the data's size will have.",
+)
+@click.option(
     "--noise",
     type=float,
     default=0.12,
@@ -134,6 +140,7 @@ def train(
     output: str | None,
     network: NetworkChoice,
     choice: MaskChoice,
+    spokes: int | None,
     noise: float,
     coil_share: float | None,
     resume: bool,
@@ -158,6 +165,7 @@ def train(
     from parsrecon.batches.training import training_sources
     from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
+    from parsrecon.simulation.trajectories import full_spokes
     from parsrecon.training.checkpoint import checkpoint_path, history_path
     from parsrecon.training.cluster import worker_place
     from parsrecon.training.dataset import training_sets
@@ -170,6 +178,8 @@ def train(
     mask = choice.settings if choice.given.keys() - {"rate"} else None
     rate = choice.settings.rate if "rate" in choice.given else None
     trajectory = None if reader.trajectory_file else reader.trajectory
+    if spokes and (rate or not str(trajectory).startswith("radial")):
+        raise SettingError("--spokes needs a radial --trajectory, and no rate")
     sampling = Sampling(mask, rate, noise, coil_share, trajectory)
     defences = Defences(**{field.name: values.pop(field.name) for field in fields(Defences)})
     settings = TrainSettings(sampling=sampling, defences=defences, **values)
@@ -191,6 +201,9 @@ def train(
         Printer(quiet=not is_chief).note,
         reading_settings(reader),
     )
+    if spokes:
+        rate = min(1, spokes / full_spokes(training[0].load().shape))
+        settings = replace(settings, sampling=replace(sampling, fixed_rate=rate))
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
     printer.note(notice)

@@ -13,8 +13,9 @@ import numpy as np
 
 from parsrecon.calibration.compression import compression_matrix
 from parsrecon.calibration.whitening import whitening_matrix
+from parsrecon.data.fitting import levels_for, maps_for
 from parsrecon.data.measurement import block_of, calibrate, calibration_samples, read_slice
-from parsrecon.data.scan import Scan, levels_for, maps_for, stored_levels
+from parsrecon.data.scan import Scan, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.errors import SettingError
 

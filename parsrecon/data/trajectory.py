@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from parsrecon.data.fitting import finite_complex
 from parsrecon.data.limits import check_readouts_shape, check_scan_shape
-from parsrecon.data.scan import Scan, finite
+from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.operators.trajectory import TrajectorySampling
@@ -48,13 +49,13 @@ class NonCartesianScan(Scan):
         >>> NonCartesianScan.of_readouts(np.ones((3, 4, 2, 64)), spokes).grid
         (32, 32)
         """
-        kspace = finite("k-space", kspace)
+        kspace = finite_complex("k-space", kspace)
         if kspace.ndim != 4 or np.shape(trajectory) != (*kspace.shape[2:], 2):
             raise InputError(
                 f"k-space of shape {kspace.shape} and a trajectory of {np.shape(trajectory)} are "
                 "not (slice, coil, readout, sample) and (readout, sample, 2)"
             )
-        points = finite("trajectory", trajectory).real
+        points = finite_complex("trajectory", trajectory).real
         grid, scale = grid_and_scale(points, shape)
         trajectories = Stack.repeat(points * scale, len(kspace))
         return cls(Stack.of(kspace), trajectories=trajectories, matrix=grid)

@@ -51,8 +51,7 @@ class TrajectorySettings:
             count = self.spokes or _USUAL_INTERLEAVES
             readout, step = _spiral_arm(side / 2, count, acceleration), 2 * math.pi / count
         else:
-            # A spoke covers `side` cells of the disc's π side² / 4.
-            count = self.spokes or math.ceil(math.pi / 4 * side / acceleration)
+            count = self.spokes or math.ceil(full_spokes(grid) / acceleration)
             samples = _OVERSAMPLING * side
             readout = (np.arange(samples) - samples // 2) / _OVERSAMPLING + 0j
             step = _GOLDEN_ANGLE if self.kind == "radial" else math.pi / count
@@ -69,6 +68,11 @@ class Trajectory:
 
     def draw(self, grid: tuple[int, ...]) -> np.ndarray:
         return self.points * grid_and_scale(self.points, grid)[1]
+
+
+def full_spokes(grid: tuple[int, ...]) -> float:
+    """As many as measure the whole disc: each covers N of its π N² / 4 cells."""
+    return math.pi / 4 * max(grid)
 
 
 def _spiral_arm(radius: float, interleaves: int, acceleration: float) -> np.ndarray:

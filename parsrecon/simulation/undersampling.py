@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from parsrecon.data.scan import Scan, fit_masks
+from parsrecon.data.fitting import fit_masks
+from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.data.trajectory import NonCartesianScan
 from parsrecon.errors import InputError, SettingError

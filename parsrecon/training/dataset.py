@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.calibration.compression import compression_matrix
+from parsrecon.data.measurement import measure, read_slice
 from parsrecon.data.scan import Scan
 from parsrecon.errors import InputError, NotAScanError
 from parsrecon.io.discovery import Source
 from parsrecon.io.fingerprint import fingerprint
 from parsrecon.io.reader import read_scan
-from parsrecon.operators.fourier import crop, ifft2c
+from parsrecon.operators.fourier import crop
 from parsrecon.simulation.synthetic import phantom
 from parsrecon.training.damage import with_bad_slices_blank
 
@@ -28,6 +30,7 @@ _CACHED_BYTES = 2 << 30
 _FINGERPRINTED_BYTES = 4 << 30
 """Of a larger data set, parts of each file are enough to tell it from another."""
 _VALIDATION_SHARE = 0.1
+_DENSE_ACCELERATION = 1.25
 _SUBJECT_TAG = re.compile(r"(?<![a-z])(?:sub|subj|subject|p|pt|pat|patient|case|id)[-_]?\d+")
 
 Opener = Callable[[Source], Scan]
@@ -43,6 +46,7 @@ class TrainingSlice:
     """(coil, row, column) images, for a scan with several coils."""
     content: str = ""
     """Tells it from a slice of other data, without a path."""
+    is_cartesian: bool = True
 
 
 def data_fingerprint(*parts: Sequence[TrainingSlice]) -> str:
@@ -94,7 +98,7 @@ class _Loader:
 
     def slices(self, sources: Sequence[Source], reading: str) -> list[TrainingSlice]:
         """Every usable slice of every usable source."""
-        usable: dict[Source, tuple[list[int], bool]] = {}
+        usable: dict[Source, tuple[list[int], bool, bool]] = {}
         faults = []
         for source in sources:
             try:
@@ -111,7 +115,7 @@ class _Loader:
             self._warn(f"{path}: passed over: {fault}")
 
         slices = []
-        for source, (indices, has_coils) in usable.items():
+        for source, (indices, has_coils, is_cartesian) in usable.items():
             content = fingerprint(*source.files, most_bytes=_FINGERPRINTED_BYTES / len(usable))
             for index in indices:
                 load = functools.partial(self._load, source, index)
@@ -122,14 +126,15 @@ class _Loader:
                         subject_of(source.name),
                         functools.partial(load, _coil_images) if has_coils else None,
                         f"{content} {index} {reading}",
+                        is_cartesian,
                     )
                 )
         return slices
 
-    def _survey(self, source: Source) -> tuple[list[int], bool]:
-        """The slices that are not known to be bad, and whether there are several coils."""
+    def _survey(self, source: Source) -> tuple[list[int], bool, bool]:
+        """The slices not known to be bad, and whether it has several coils, and is Cartesian."""
         scan = self._opened(source)
-        if scan.is_undersampled:
+        if scan.is_undersampled and (scan.is_cartesian or not (scan.reference or _is_dense(scan))):
             raise InputError(
                 f"it is undersampled {scan.acceleration:.2f}×; train on fully sampled scans"
             )
@@ -137,7 +142,8 @@ class _Loader:
             # Image files are open and unpacked now, and would be slow to come back to.
             if scan.from_images and self._cached_bytes < _CACHED_BYTES:
                 self._load(source, index, _target)
-        return [at for at in range(len(scan)) if (source, at) not in self._bad], scan.coils > 1
+        good = [at for at in range(len(scan)) if (source, at) not in self._bad]
+        return good, scan.coils > 1, scan.is_cartesian
 
     def _open(self, source: Source) -> Scan:
         on_bad_slice = functools.partial(self._pass_over, source)
@@ -173,7 +179,18 @@ def _target(scan: Scan, index: int) -> np.ndarray:
 
 
 def _coil_images(scan: Scan, index: int) -> np.ndarray:
-    return crop(ifft2c(scan.read(index)[0]), scan.image_shape).copy()
+    if scan.is_cartesian or not scan.reference:
+        kspace, acquisition = read_slice(scan, index)
+        return crop(acquisition.zero_filled_coils(kspace)[0], scan.image_shape).copy()
+    # The reference is a magnitude. The trajectory's centre shows its coils and its smooth phase.
+    kspace, acquisition = measure(scan, index, 1)
+    seen = crop(acquisition.expand(acquisition.back_project(kspace))[0], scan.image_shape)
+    return seen / (root_sum_of_squares(seen) + np.float32(1e-30)) * scan.reference[index]
+
+
+def _is_dense(scan: Scan) -> bool:
+    """Whether gridding a non-Cartesian scan gives an image with no aliasing."""
+    return scan.acceleration < _DENSE_ACCELERATION
 
 
 def phantom_slices(count: int = 200, seed: int = 0) -> list[TrainingSlice]:

@@ -14,6 +14,7 @@ from parsrecon.backend.runtime import on_device
 from parsrecon.backend.signals import uninterrupted
 from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.methods.model_file import load_model, save_model
+from parsrecon.names import MIXED_TRAJECTORIES
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import build_architecture, describe_architecture
 from parsrecon.networks.stages import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN
@@ -92,6 +93,9 @@ class _Run:
         if not isinstance(start, Model):
             start = Model(start, start.initial_weights(np.random.default_rng(settings.seed)))
         self.architecture, self.training, self.output = start.architecture, training, output
+        if not (settings.sampling.mask or any(item.is_cartesian for item in training)):
+            kind = settings.sampling.trajectory or MIXED_TRAJECTORIES
+            settings = replace(settings, sampling=replace(settings.sampling, trajectory=kind))
         settings.check_against(start.architecture)
         if settings.sampling.coil_share is None:
             share = sum(item.load_coils is not None for item in training) / len(training)

@@ -48,7 +48,7 @@ class TrainSettings:
         if self.dial:
             architecture.dial_options(DEFAULT_GAIN)
         if self.sampling.trajectory and architecture.needs_grid:
-            raise SettingError(f"{architecture.name} needs Cartesian k-space; drop --trajectory")
+            raise SettingError(f"{architecture.name} needs Cartesian k-space, not a trajectory")
         if self.vgg and not architecture.is_adversarial:
             raise SettingError("only the dagan architecture has a perceptual loss")
         if self.mixed_precision and 4 not in map(len, architecture.weight_shapes().values()):

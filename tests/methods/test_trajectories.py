@@ -12,10 +12,12 @@ from parsrecon.calibration.regridding import block_for, block_samples
 from parsrecon.data.measurement import measure, read_slice
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
+from parsrecon.io.discovery import find_sources
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.operators.trajectory import TrajectorySampling
+from parsrecon.training.dataset import training_sets
 from tests.samples import coil_images, jacobian, random_complex, random_maps, to_kspace
 
 SPOKES, SPIRAL = TrajectorySettings("radial", 20), TrajectorySettings("spiral", 4, 2.5)
@@ -139,13 +141,27 @@ def test_an_attack_is_a_second_run_on_the_file_that_it_writes(run):
 
 
 def test_training_along_a_trajectory_changes_the_model(run):
-    run("train --trajectory mixed --max-gain 2 --width 4 --steps 2 -o model.h5")
+    parsrecon.write_scan("scans/sub-1.h5", scan_along(SPOKES, 1))
+    parsrecon.write_scan("scans/sub-2.h5", scan_along(SPIRAL, 1))
+    run("train scans --max-gain 2 --width 4 --steps 2 -o model.h5")
     model = parsrecon.load_model("model.h5")
     assert model.training["sampling"]["trajectory"] == "mixed"
     first = model.architecture.initial_weights(np.random.default_rng(0))
     assert np.abs(model.weights["threshold.bias"] - first["threshold.bias"]).max() > 1e-5
     refused = run("train --trajectory spiral --arch unet --steps 1 -o unet.h5", status=2)
     assert "needs Cartesian" in refused.stderr
+
+
+def test_training_takes_a_scan_with_a_reference_or_with_enough_spokes(tmp_path):
+    images, warnings = coil_images(1, 4, (56, 48))[0], []
+    dense = scan_along(TrajectorySettings(spokes=90))
+    scans = [scan_along(SPOKES), *(replace(s, reference=None) for s in (dense, scan_along(SPOKES)))]
+    for at, scan in enumerate(scans):
+        parsrecon.write_scan(tmp_path / f"{at}.h5", scan)
+    training, validation, _ = training_sets(find_sources([tmp_path]), warn=warnings.append)
+    assert len(warnings) == 1 and "2.h5: passed over: it is undersampled" in warnings[0]
+    for item in (*training, *validation):
+        assert np.linalg.norm(item.load_coils() - images) < 0.25 * np.linalg.norm(images)
 
 
 @pytest.mark.slow

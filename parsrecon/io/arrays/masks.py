@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from parsrecon.data.fitting import fit_masks
 from parsrecon.data.limits import MAX_SIDE
-from parsrecon.data.scan import fit_masks
 from parsrecon.data.stack import Stack
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.stored import StoredArray

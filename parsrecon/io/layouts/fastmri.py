@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from parsrecon.data.fitting import levels_for
 from parsrecon.data.geometry import Geometry
 from parsrecon.data.limits import MAX_COILS, check_readouts_shape, check_scan_shape
-from parsrecon.data.scan import Scan, levels_for, stored_levels
+from parsrecon.data.scan import Scan, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.data.trajectory import NonCartesianScan
 from parsrecon.errors import InputError
