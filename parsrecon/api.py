@@ -39,8 +39,8 @@ from parsrecon.training.start import Start, starting_point
 Paths = str | Path | Sequence[str | Path]
 
 
-def _method(method: Method) -> Reconstructor:
-    return method if isinstance(method, Reconstructor) else load_method(method)
+def _method(method: Method, device: str = "auto") -> Reconstructor:
+    return method if isinstance(method, Reconstructor) else load_method(method, device=device)
 
 
 def _listed(paths: Paths) -> Sequence[str | Path]:
@@ -66,7 +66,7 @@ def reconstruct(
     >>> reconstruct(scan).shape
     (2, 32, 24)
     """
-    return Runner(_method(method), device).images(scan, keep_complex)
+    return Runner(_method(method, device), device).images(scan, keep_complex)
 
 
 def reconstruct_files(
@@ -94,7 +94,8 @@ def reconstruct_files(
     >>> again["output"], again["psnr"] == first["psnr"], again["seconds"]
     ('images/a.nii.gz', True, None)
     """
-    reconstructor, targets = _method(method), Targets(str(output), format, force, skip_existing)
+    reconstructor = _method(method, device)
+    targets = Targets(str(output), format, force, skip_existing)
     sources = _sources(inputs, targets)
     product = image_product(reconstructor, keep_complex, display or Display())
     jobs = {
@@ -138,7 +139,7 @@ def attack(
     >>> round(found.gain, 3), found.perturbation.shape, found.attacked.shape
     (1.0, (1, 16, 16), (16, 16))
     """
-    attacker = Attacker(_method(method), searches, objective, seed, device)
+    attacker = Attacker(_method(method, device), searches, objective, seed, device)
     return attacker.run(_undersampled(scan, seed), slices)
 
 
@@ -164,7 +165,7 @@ def audit(
 
     `objective` is that of the search for gain. A search for error follows it.
     """
-    attacker = Attacker(_method(method), searches or audit_searches(), None, seed, device)
+    attacker = Attacker(_method(method, device), searches or audit_searches(), None, seed, device)
     return AuditedScan(_undersampled(scan, seed), scan, slices, objective).audit(attacker)
 
 

@@ -38,7 +38,7 @@ class Auditor:
             method = (
                 given
                 if isinstance(given, Reconstructor)
-                else attempt_method(partial(load_method, given, max_gain))
+                else attempt_method(partial(load_method, given, max_gain, device))
             )
             if isinstance(method, SettingError):
                 raise method

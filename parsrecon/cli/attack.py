@@ -150,9 +150,9 @@ def attack(
 
     searches, seed = _searches(algorithm, budget, steps, thesis), undersampler.seed
     attacker = Attacker(
-        load_method(method, max_gain), searches, Objective(objective, region), seed, device
+        load_method(method, max_gain, device), searches, Objective(objective, region), seed, device
     )
-    others = [Attacker(load_method(name), seed=seed) for name in transfer_to]
+    others = [Attacker(load_method(name, device=device), seed=seed) for name in transfer_to]
     methods = [each.method for each in (attacker, *others)]
     settings = method_settings(attacker.method) | reading_settings(reader, slices)
     settings |= undersampler.settings | display.settings

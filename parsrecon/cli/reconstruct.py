@@ -62,7 +62,7 @@ def reconstruct(
     from parsrecon.methods.registry import load_method
     from parsrecon.methods.runner import Runner
 
-    reconstructor = load_method(method, max_gain)
+    reconstructor = load_method(method, max_gain, device)
     sampling = undersampler.settings if undersampler.is_asked_for else {}
     product = image_product(
         reconstructor, keep_complex, display, **reading_settings(reader, slices), **sampling

@@ -15,6 +15,7 @@ from parsrecon.data.scan import Scan
 from parsrecon.data.view import View
 from parsrecon.methods.base import Reconstructor
 from parsrecon.operators.fourier import crop
+from parsrecon.robustness.noise import magnitude_with
 
 SIZES = {"text": (7, 10, 14), "spot": (2, 4, 8)}
 """In pixels: the font's size, and the spot's diameter."""
@@ -68,9 +69,8 @@ class DetailTest:
         def try_case(at: int) -> Detail:
             added = np.zeros(self._profile.shape[2:], np.float32)
             crop(added, self._shape)[self._place] = self._inserted(*CASES[at])
-            kspace = measured.kspace + self._coils.forward(added * self._profile) * measured.sampled
-            again = measured.with_kspace(kspace.astype(np.complex64))
-            image = root_sum_of_squares(method.coil_images(*again))[0]
+            kspace = self._coils.forward(added * self._profile) * measured.sampled
+            image = magnitude_with(method, measured, kspace)
             return self._scored(*CASES[at], crop(image, self._shape)[self._place].copy())
 
         return list(in_parallel(try_case, len(CASES)))
