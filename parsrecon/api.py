@@ -198,7 +198,11 @@ def audit_files(
     targets = Targets(str(output) if output else None, None, force, skip_existing)
     page, table = (Path(path) if path else None for path in (report, summary))
     run = AuditRun(auditor, slices, targets, display or Display(), page, table)
-    settings = {"mask": asdict(mask or MaskSettings()), "slices": str(slices), "seed": seed}
+    # As the command records them, so that each resumes the other.
+    settings = {"mask": asdict(mask or MaskSettings()), "noise": 0.0, "phase": False, "seed": seed}
+    if slices is not None:
+        chosen = slices if isinstance(slices, slice) else slice(slices, slices + 1)
+        settings["slices"] = [chosen.start or 0, chosen.stop]
 
     def open_scan(source: Source) -> tuple[Scan, Scan]:
         return _undersampled(scan := read_scan(source.files), seed, mask), scan

@@ -64,7 +64,7 @@ class AuditRun:
     ) -> list[Source]:
         """`preparation` has the settings of reading and undersampling. A shard is not whole."""
         targets, read = self._targets, [*self._auditor.files, *also_read]
-        if targets.output and targets.is_folder and is_whole:
+        if targets.output and targets.is_folder and is_whole and len(sources) > 1:
             path = Path(targets.output, "budget.pdf")
             self._curves = RunFile(path, targets, command_mark(_COMMAND))
         files = list(filter(None, [self._report, self._summary, self._curves]))

@@ -45,7 +45,7 @@ def audit_figures(
 def _images_figure(findings: Sequence[Finding], reference: np.ndarray | None, view: View) -> Figure:
     """The reference and each method's image, over its error."""
     images = [
-        Panel(f.clean, f.method + quality_text(f.psnr_clean, f.ssim_clean), False, None, True)
+        Panel(f.clean, f.method + quality_text(f.psnr_clean, f.ssim_clean), is_labelled=True)
         for f in findings
     ]
     if reference is None:

@@ -35,9 +35,12 @@ def rendered(figure: Figure, kind: str = "png", record: str | None = None) -> by
         "pdf": {"Subject": record or "", "CreationDate": None},
     }.get(kind)
     content = io.BytesIO()
+    for image in (image for axes in figure.axes for image in axes.images):
+        # A PDF holds each image's own pixels, for its reader to enlarge.
+        image.set_interpolation("lanczos" if kind == "png" else "none")
     # Journals refuse the Type 3 fonts that are Matplotlib's default.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(content, format=kind, dpi=110 if kind == "png" else 200, metadata=metadata)
+        figure.savefig(content, format=kind, dpi=110, metadata=metadata)
     return content.getvalue()
 
 

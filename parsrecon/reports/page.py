@@ -32,7 +32,7 @@ from parsrecon.version import VERSION
 MOST_PICTURED_SCANS = 20
 """Each takes some megabytes, and a browser must still open the page."""
 _BLUR = (
-    "A blurry method looks quiet. Zero-filling has the lowest gain and the least noise only "
+    "A blurry method looks quiet. Zero-filling has a low gain and little noise only "
     "because it leaves out what was not measured, and with that the fine detail. So read a "
     "method's gain and noise beside its image and its detail score, and never alone."
 )

@@ -124,7 +124,6 @@ def _draw(axes: Axes, panel: Panel, image: np.ndarray, top: float, view: View) -
         view.turned(image),
         colours,
         aspect=view.aspect,
-        interpolation="lanczos",
         vmin=low,
         vmax=high,
     )

@@ -84,6 +84,8 @@ def test_a_resumed_audit_gives_the_same_results_and_files(run, scans, blank_figu
     monkeypatch.delattr(Attacker, "run")
     assert outcome() == unbroken
     assert len(tree("out")) == 25
+    again = ("scans/0.nii", "zero-filled,name=Doe", BudgetSearch(steps=1))
+    assert parsrecon.audit_files(*again, output="out", skip_existing=True)[0]["method"] == "Doe"
     assert "Doe" not in str(read_record(Path("out/0.png")))
     assert not any(cell.startswith(("[", "{")) for row in table("t.csv") for cell in row.values())
     for other in ("--region 0:9,0:9", "--window 50%", "-m zero-filled"):

@@ -58,7 +58,7 @@ def files(run):
         "audit k.h5 --csv x.csv --summary x.csv",
         "audit image.png -o .",
         "audit k.h5 -o out/ --csv out/k-noise.pdf",
-        "audit k.h5 -o out/ --csv out/budget.pdf",
+        "audit k.h5 full -o out/ --csv out/budget.pdf",
         "lipschitz --scan image.png -o image.png",
         "train full -o full/a.h5",
         "train full --maps k.h5 -o k.h5",
