@@ -72,7 +72,7 @@ def map_top(maps: Sequence[np.ndarray]) -> float:
 def attack_figure(
     findings: Sequence["Finding"], scan: Scan, display: Display | None = None
 ) -> Figure:
-    """A row for each of the worst findings. All maps have one scale, which shows the gain."""
+    """A row for each of the worst findings. The maps of one budget share a scale."""
     cut = sorted(found.gain for found in findings)[-_MOST_ROWS:][0]
     shown = [found for found in findings if found.gain >= cut][:_MOST_ROWS]
     view = view_of(scan, shown[len(shown) // 2], display)
@@ -99,7 +99,8 @@ def attack_figure(
             f"{search_label(vars(found))}: gain {found.gain:.2f}, "
             f"bound {bound(found.scan_gain_bound)}"
         )
-        strips.append(Strip(panels, heading, map_top(changes), OF_WHITE))
+        alike = [changes[at] for at, other in enumerate(shown) if other.budget == found.budget]
+        strips.append(Strip(panels, heading, map_top(alike), OF_WHITE))
     return sheet(strips, view)
 
 

@@ -67,14 +67,15 @@ def finding_rows(findings: Sequence["Finding | Row"]) -> Rows:
         {
             "slice": str(row["slice"]),
             "budget": percent(row["budget"]),
-            "k-space\nchange": number(row["perturbation_norm"], ".3g"),
-            "image\nchange": number(row["gain"] * row["perturbation_norm"], ".3g"),
+            "k-space,\nimage\nchange": ", ".join(
+                number(factor * row["perturbation_norm"], ".3g") for factor in (1, row["gain"])
+            ),
             "gain\nfound": number(row["gain"]) + search_label(row),
             "gain of\nnoise": number(row["noise_gain"]),
             "proved\nbound": bound(row["scan_gain_bound"]),
-            "PSNR\nclean": number(row["psnr_clean"]),
+            "PSNR": number(row["psnr_clean"]),
             "PSNR\nattacked": number(row["psnr_attacked"]),
-            "SSIM\nclean": number(row["ssim_clean"], ".3f"),
+            "SSIM": number(row["ssim_clean"], ".3f"),
             "SSIM\nattacked": number(row["ssim_attacked"], ".3f"),
         }
         for row in map(finding_row, findings)
