@@ -19,7 +19,7 @@ from tests.samples import heads
 SHORTER = {
     "train": "--steps 2",
     "attack": "--steps 2",
-    "audit": "--steps 1",
+    "audit": "--steps 1 --budget 0.01",
     "examples/papers/": "--quick",
     "benchmarks/speed.py": "small",
     # Tuning BART takes minutes. tests/methods/test_default.py runs the rest of it.
