@@ -68,7 +68,9 @@ class Auditor:
 
     @property
     def files(self) -> list[Path]:
-        return method_files(*(each.method for each in self._loaded.values()))
+        # A model file that did not load is still an input.
+        failed = [Path(name.split(",")[0]) for name in self.names if name not in self._loaded]
+        return [*method_files(*(each.method for each in self._loaded.values())), *failed]
 
     @property
     def settings(self) -> dict[str, Any]:

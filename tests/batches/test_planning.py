@@ -57,6 +57,7 @@ def files(run):
         "audit k.h5 -m wavelet -m model.h5 --csv model.h5",
         "audit k.h5 --csv x.csv --summary x.csv",
         "audit image.png -o .",
+        "audit k.h5 -m wavelet -m rawdata1.mat --csv rawdata1.mat",
         "audit k.h5 -o out/ --csv out/k-noise.pdf",
         "audit k.h5 full -o out/ --csv out/budget.pdf",
         "lipschitz --scan image.png -o image.png",
