@@ -18,10 +18,10 @@ from parsrecon.robustness.sampling import ACCELERATIONS, NESTED_KINDS, USUAL_ACC
 _WIDTH, _HEIGHT, _LEGEND_COLUMNS = 11, 3.8, 3
 # They tell methods apart in a grey print too.
 _MARKERS = "osD^vP<>Xh*"
-_GAINS: dict[str, tuple[Any, str]] = {
-    "magnitude_gain": ("-", "worst found"),
-    "magnitude_noise_gain": (":", "random noise"),
-    "scan_gain_bound": ("--", "proved bound"),
+_GAINS: dict[str, dict[str, Any]] = {
+    "magnitude_gain": {"label": "worst found"},
+    "magnitude_noise_gain": {"label": "random noise", "linestyle": ":", "marker": "x"},
+    "scan_gain_bound": {"label": "proved bound", "linestyle": "--", "marker": "|"},
 }
 _HIGHEST_DRAWN_BOUND = 5
 """Times the highest gain. A higher one would flatten the plot; the tables still give it."""
@@ -78,16 +78,12 @@ def budget_figure(rows: Sequence[Row]) -> Figure:
             clean = _mean([row["psnr"] for row in own])
             axes.plot(["none", *ticks], [clean, *curve(own, "psnr_attacked")], **_style(at))
             axes.set(xlabel="budget", ylabel="PSNR, dB")
-        for key, (line, _) in _GAINS.items():
+        for key, line in _GAINS.items():
             if max(values := curve(own, key)) <= _HIGHEST_DRAWN_BOUND * highest:
-                style: dict[str, Any] = _style(at) | (
-                    {} if key == "magnitude_gain" else {"marker": "_"}
-                )
-                gain.plot(ticks, values, linestyle=line, **style)
+                gain.plot(ticks, values, **_style(at) | line)
     gain.set(xlabel="budget", ylabel="magnitude gain", ylim=(0, None))
     gain.legend(
-        [Line2D([], [], color="k", linestyle=line) for line, _ in _GAINS.values()],
-        [label for _, label in _GAINS.values()],
+        handles=[Line2D([], [], color="k", **line) for line in _GAINS.values()],
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
         ncols=len(_GAINS),

@@ -82,6 +82,7 @@ def audit_row(audit: "Audit", audited: "AuditedScan") -> Row:
         "ssim": headline["ssim_clean"],
         **headline,
         "worst_magnitude_gain": audit.worst.magnitude_gain,
+        "local_change": audit.headline.largest_change / audited.detail_test.white,
         "objective": audited.objectives[0].kind,
         "region": audited.objectives[0].region,
         "slices": list(audited.slices),

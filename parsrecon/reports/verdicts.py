@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from parsrecon.reports.rows import Row
 from parsrecon.reports.text import bound, percent
-from parsrecon.robustness.details import SEEN
+from parsrecon.robustness.details import CONTRASTS, SEEN
 
 _CLEAR_LEAD = 1
 _SLIGHT_LOSS, _HEAVY_LOSS = 1, 3
 """In dB."""
+_FALSE_DETAIL = CONTRASTS[1]
+"""A change as strong as a plain detail could pass for one."""
 
 
 class Verdict(NamedTuple):
@@ -39,19 +41,27 @@ def _headline(row: Row, baseline: Row | None) -> str:
     if row is baseline:
         return "The baseline: what was not measured is left out. It is stable, but blurred."
     shown = f"{_shown(row['details'])} of {len(row['details'])} small details show."
-    limit = "No limit is proved." if row["scan_gain_bound"] is None else "A limit is proved."
+    limit = (
+        "Its gain has no proved limit."
+        if row["scan_gain_bound"] is None
+        else "Its gain has a proved limit."
+    )
     if max(row["gain"], row["magnitude_gain"]) > (row["scan_gain_bound"] or math.inf):
         limit = "Its proved limit does not cover this attack."
+    attack = f"A {percent(row['budget'])} {'black-box ' * row['is_black_box']}attack"
+    is_false = row["local_change"] >= _FALSE_DETAIL
+    false = f"{attack} can draw a false detail."
     if not (baseline and _has_score(row) and _has_score(baseline)):
-        return f"{shown} An error grew {row['magnitude_gain']:.1f} times. {limit}"
+        grew = f"{attack} grew {row['magnitude_gain']:.1f} times."
+        return f"{shown} {false if is_false else grew} {limit}"
     lead, loss = row["psnr"] - baseline["psnr"], row["psnr"] - row["psnr_attacked"]
     quality = (
         "Better" if lead > _CLEAR_LEAD else "Worse" if lead < -_CLEAR_LEAD else "Hardly different"
     )
     harm = "little" if loss < _SLIGHT_LOSS else "some" if loss < _HEAVY_LOSS else "much"
-    attack = f"A {percent(row['budget'])} {'black-box ' * row['is_black_box']}attack"
     joint = "from" if abs(lead) <= _CLEAR_LEAD else "than"
-    return f"{quality} {joint} zero-filling. {shown} {attack} did {harm} harm. {limit}"
+    effect = false if is_false else f"{attack} did {harm} harm."
+    return f"{quality} {joint} zero-filling. {shown} {effect} {limit}"
 
 
 def _quality(row: Row, baseline: Row | None) -> str:
@@ -74,13 +84,15 @@ def _stability(row: Row) -> str:
             f" The most harmful left {row['psnr_attacked']:.1f} dB and SSIM "
             f"{row['ssim_attacked']:.3f}."
         )
+    text += f" In one place the image changed by {row['local_change']:.0%} of white."
     if row["is_black_box"]:
         text += " It has no gradient, so it was attacked as a black box, which is weaker."
     if row["approximate_gradient"]:
         text += " The search had only an approximate gradient."
     if row["scan_gain_bound"] is None:
         return f"{text} A worse error may exist."
-    return f"{text} The proved limit is {bound(row['scan_gain_bound'])} times, on the terms below."
+    limit = bound(row["scan_gain_bound"])
+    return f"{text} The gain is proved to be at most {limit}, on the terms below."
 
 
 def _shown(details: list[Row], key: str = "recovered") -> int:

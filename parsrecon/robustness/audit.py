@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 
 from parsrecon.data.scan import Scan
 from parsrecon.operators.fourier import crop
@@ -46,6 +47,8 @@ class Attacks:
     """That of the highest magnitude gain, on any slice."""
     most_harmful: list[Finding]
     """For each slice, that of the lowest PSNR. With no reference, that of the search for gain."""
+    largest_change: float
+    """Of any 3 × 3 pixels, in any search. PSNR hardly sees a false lesion, and this does."""
 
     def mean(self, score: str) -> float | None:
         """Of a finding's `psnr_attacked` or the like, over the slices."""
@@ -83,6 +86,7 @@ class Audit:
                 rivals[at][0].budget,
                 _strongest([found for same in rivals[at::count] for found in same]),
                 [min(same, key=lambda f: f.psnr_attacked or 0) for same in rivals[at::count]],
+                max(_largest_change(found) for same in rivals[at::count] for found in same),
             )
             for at in range(count)
         ]
@@ -105,6 +109,10 @@ class Audit:
 def _strongest(findings: Sequence[Finding]) -> Finding:
     # A gain that is not a number must not be passed over.
     return findings[int(np.argmax([found.magnitude_gain for found in findings]))]
+
+
+def _largest_change(found: Finding) -> float:
+    return float(np.abs(uniform_filter(found.attacked - found.clean, 3)).max())
 
 
 def audit_searches(budgets: Sequence[float] = BUDGETS, steps: int = STEPS) -> list[BudgetSearch]:

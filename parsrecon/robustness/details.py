@@ -65,6 +65,11 @@ class DetailTest:
         size = np.maximum(root_sum_of_squares(coil_images), np.finfo(np.float32).tiny)
         self._profile = coil_images / size[:, None]
 
+    @property
+    def white(self) -> float:
+        """What contrasts are shares of."""
+        return self._view.white
+
     def run(self, method: Reconstructor, measured: Measurement) -> list[Detail]:
         def try_case(at: int) -> Detail:
             added = np.zeros(self._profile.shape[2:], np.float32)

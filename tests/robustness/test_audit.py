@@ -14,6 +14,7 @@ from parsrecon.data.stack import Stack
 from parsrecon.data.view import View
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import ifft2c
+from parsrecon.reports.verdicts import verdict
 from parsrecon.robustness.attack import Attacker
 from parsrecon.robustness.details import SEEN, DetailTest
 from parsrecon.robustness.jacobian import local_spectrum
@@ -211,3 +212,21 @@ def test_the_report_stands_alone_and_names_stay_text(run):
     assert not re.search("<script|<b>|http://|https://", page)
     assert page.count('src="data:image/png') == page.count("<img") == 6
     assert page.index("<img") < page.index("Can a small error wreck it?") < page.index("<table")
+
+
+def test_a_false_detail_is_named(run):
+    """One pixel amplifies its errors, so it takes all of an attack."""
+
+    class Hot(Weighting):
+        def coil_images(self, kspace, acquisition):
+            error = super().coil_images(kspace, acquisition) - clean
+            return super().coil_images(kspace, acquisition) + times(error, extra)
+
+    parsrecon.write_scan("k.h5", parsrecon.undersample(Scan.of_images(heads(1, (96, 96)))))
+    clean, extra = ifft2c(parsrecon.read_scan("k.h5").kspace[0]), np.zeros((96, 96), np.float32)
+    extra[48, 48] = 20
+    (row,) = parsrecon.audit_files("k.h5", [Hot(1)], BudgetSearch(steps=6))
+    plain = row | {"local_change": 0.01}
+    assert row["local_change"] > 0.2
+    assert "can draw a false detail" in verdict(row, plain).headline
+    assert "false detail" not in verdict(plain, row).headline
