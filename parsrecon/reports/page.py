@@ -152,7 +152,7 @@ class Page:
 
 
 def _as_text(value: object) -> str:
-    return printable(str(value).replace("\n", " "))
+    return printable(str(value).replace("-\n", "-").replace("\n", " "))
 
 
 def _method(row: Row) -> str:

@@ -93,7 +93,7 @@ def audit_rows(rows: Sequence[Row]) -> Rows:
             "SSIM\nattacked": number(row["ssim_attacked"], ".3f"),
             "magnitude\ngain": number(row["magnitude_gain"]),
             "proved\nbound": bound(row["scan_gain_bound"]),
-            "noise\nlevel" if row["g_factor"] is None else "g-factor": number(
+            "noise\nlevel" if row["g_factor"] is None else "g-\nfactor": number(
                 row["g_factor"] or row["noise_amplification"]
             ),
             "detail\nscore": f"{row['detail_recovered']:.0%}",
