@@ -101,7 +101,7 @@ def lipschitz(
 
     if model and method not in (model, DEFAULT_METHOD):
         raise SettingError("give MODEL or -m, not both")
-    reconstructor = load_method(model or method, max_gain)
+    reconstructor = load_method(model or method, max_gain, device)
     name, gain_bound = str(reconstructor), reconstructor.gain_bound
     if outcome.fail_above is not None and not scan_path:
         raise SettingError("--fail-above is about a measured gain, so it needs --scan")
