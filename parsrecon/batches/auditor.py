@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from parsrecon.batches.attempts import attempt_method
-from parsrecon.batches.methods import method_files, method_settings
+from parsrecon.batches.methods import method_files
 from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.methods.base import Reconstructor
-from parsrecon.methods.registry import load_method
+from parsrecon.methods.registry import load_method, parse_method
 from parsrecon.methods.zero_filled import ZeroFilled
 from parsrecon.robustness.attack import Attacker, Objective, Search
 from parsrecon.robustness.audit import Audit, AuditedScan
@@ -34,6 +34,7 @@ class Auditor:
     ) -> None:
         self._searches, self.objective = searches, objective
         self._attackers: dict[str, Attacker | ParsreconError] = {}
+        self._unloaded: list[Path] = []
         for given in dict.fromkeys(methods):
             method = (
                 given
@@ -43,7 +44,10 @@ class Auditor:
             if isinstance(method, SettingError):
                 raise method
             if isinstance(method, ParsreconError):
-                self._add(str(given), method)
+                source, settings = parse_method(str(given))
+                self._add(settings.get("name") or str(given), method)
+                # A model file that did not load is still an input.
+                self._unloaded += map(Path, [source, *settings.values()])
             else:
                 self._add(str(method), Attacker(method, searches, None, seed, device))
         self.asked = list(self._attackers)
@@ -68,14 +72,12 @@ class Auditor:
 
     @property
     def files(self) -> list[Path]:
-        # A model file that did not load is still an input.
-        failed = [Path(name.split(",")[0]) for name in self.names if name not in self._loaded]
-        return [*method_files(*(each.method for each in self._loaded.values())), *failed]
+        return [*method_files(*(each.method for each in self._loaded.values())), *self._unloaded]
 
     @property
     def settings(self) -> dict[str, Any]:
         return {
-            "methods": [method_settings(each.method) for each in self._loaded.values()],
+            "methods": [each.method.settings for each in self._loaded.values()],
             # They stand in the figures, and may be paths.
             "names": hashlib.sha256(ascii(self.names).encode()).hexdigest()[:16],
             "searches": [vars(search) for search in self._searches],

@@ -1,7 +1,6 @@
 """What a run must know of its method: the files that it reads, and what tells it from others."""
 
 from pathlib import Path
-from typing import Any
 
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.model_file import BUNDLED_FOR_TRAJECTORIES, BUNDLED_MODEL
@@ -13,7 +12,3 @@ def method_files(*methods: Reconstructor) -> list[Path]:
     for path in (path for method in methods for path in method.files):
         files += path.rglob("*") if path.is_dir() else [path]
     return files
-
-
-def method_settings(method: Reconstructor) -> dict[str, Any]:
-    return method.settings

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import Any
 
 from parsrecon.batches.job import Job, Recorder
-from parsrecon.batches.methods import method_settings
 from parsrecon.batches.targets import Product
 from parsrecon.data.display import Display
 from parsrecon.data.scan import Scan
@@ -24,7 +23,7 @@ def image_product(
     method: Reconstructor, keep_complex: bool, display: Display, **preparation: Any
 ) -> Product:
     """`preparation` has any settings of reading and undersampling that are not the defaults."""
-    settings = method_settings(method) | {"complex": keep_complex} | display.settings | preparation
+    settings = method.settings | {"complex": keep_complex} | display.settings | preparation
     return Product(
         "reconstruct", "image", IMAGE_OUTPUTS, "reconstructed", settings, display=display
     )

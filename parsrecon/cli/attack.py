@@ -142,7 +142,7 @@ def attack(
       parsrecon attack image.h5 --budget 0.001,0.01 --transfer-to wavelet --report attack.html
       parsrecon attack image.h5 -m wavelet --algorithm thesis --steps 20
     """
-    from parsrecon.batches.methods import method_files, method_settings
+    from parsrecon.batches.methods import method_files
     from parsrecon.methods.registry import load_method
     from parsrecon.reports.figures import attack_figure, rendered
     from parsrecon.reports.tables import coverage_lines, finding_rows
@@ -154,12 +154,12 @@ def attack(
     )
     others = [Attacker(load_method(name, device=device), seed=seed) for name in transfer_to]
     methods = [each.method for each in (attacker, *others)]
-    settings = method_settings(attacker.method) | reading_settings(reader, slices)
+    settings = attacker.method.settings | reading_settings(reader, slices)
     settings |= undersampler.settings | display.settings
     settings |= {
         "searches": [vars(search) for search in searches],
         "objective": [objective, region],
-        "transfer_to": list(map(method_settings, methods[1:])),
+        "transfer_to": [other.settings for other in methods[1:]],
     }
     product = Product("attack", "scan", SCAN_OUTPUTS, "attacked", settings, (".png",), display)
     read = [*method_files(*methods), undersampler.mask, *reader.files]

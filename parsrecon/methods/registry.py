@@ -36,7 +36,7 @@ def load_method(
     >>> load_method("parseval", max_gain=3).gain_bound
     3.0
     """
-    name, texts = _parse(str(spec))
+    name, texts = parse_method(str(spec))
     shared = _typed(name, {key: texts.pop(key) for key in _SHARED_TYPES if key in texts}, {})
     own_gain = shared.get("max_gain", max_gain and float(max_gain))
     method = _load(name, texts, own_gain, device)
@@ -103,7 +103,8 @@ def _load_network(name: str, max_gain: float | None) -> Network:
     return network
 
 
-def _parse(spec: str) -> tuple[str, dict[str, str]]:
+def parse_method(spec: str) -> tuple[str, dict[str, str]]:
+    """What the text after `-m` names, and the settings that follow it."""
     texts: dict[str, str] = {}
     end = _end_of_command(spec) if spec.startswith(PREFIX) else 0
     # From the right, since a file's name may hold commas too.

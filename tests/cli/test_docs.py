@@ -37,7 +37,11 @@ def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         target = (ROOT / page).parent / file if file else ROOT / page
         assert target.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()
+        titles = (
+            re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if heading else []
+        )
+        anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+        assert not heading or heading in anchors
 
 
 @pytest.mark.parametrize("name", suite.commands)
