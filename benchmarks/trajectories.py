@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from real_scans import WEIGHTS, psnr
+from real_scans import psnr
 from timing import Bench, show
 
 import parsrecon
@@ -25,6 +25,7 @@ TRAJECTORIES = {
     "40 spokes": TrajectorySettings("radial", spokes=40),
     "3× spiral": TrajectorySettings("spiral", acceleration=3),
 }
+WEIGHTS = (0.0001, 0.0003, 0.001, 0.003, 0.01)
 METHODS = ("zero-filled", "wavelet", "parseval")
 
 

@@ -14,7 +14,6 @@ import pytest
 import parsrecon
 from parsrecon import Scan
 from parsrecon.batches import origin
-from parsrecon.batches.methods import method_settings
 from parsrecon.io.fingerprint import fingerprint
 from parsrecon.io.reader import read_record
 from parsrecon.reports import figures
@@ -86,7 +85,7 @@ def test_other_weights_and_other_factories_are_other_methods(run, scans):
     parsrecon.save_model("model.h5", model)
     assert "other settings" in refusal(run, "reconstruct scans/Doe -m model.h5 -o out/")
     first, second = (parsrecon.External(print, Path("own.py"), name) for name in "ab")
-    assert method_settings(first) != method_settings(second)
+    assert first.settings != second.settings
 
 
 def test_outputs_that_record_no_input_say_how_to_go_on(run, scans):
