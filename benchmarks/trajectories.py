@@ -7,7 +7,6 @@ current folder.
 """
 
 import itertools
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,9 +43,9 @@ def save_for_bart(bench: Bench, scan: NonCartesianScan) -> None:
 
 
 def calibration(scan: NonCartesianScan) -> str:
-    """As BART's tutorials calibrate a radial scan."""
-    grid = "{}:{}:1".format(*scan.grid)
-    return f"bart nufft -i -t -d {grid} t k g && bart fft -u 3 g gk && bart ecalib -m1 gk maps"
+    """ESPIRiT on an inverse NUFFT, which can diverge unless it is regularised."""
+    inverse = "bart nufft -i -t -l 0.01 -d {}:{}:1 t k g".format(*scan.grid)
+    return f"{inverse} && bart fft -u 3 g gk && bart ecalib -m1 gk maps"
 
 
 def pics(weight: float) -> str:
@@ -114,7 +113,6 @@ PARTS = {"quality": quality, "speed": speed, "pictures": pictures}
 @click.argument("data", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(data: Path, parts: tuple[str, ...]) -> None:
-    click.echo(f"OMP_NUM_THREADS={os.environ.get('OMP_NUM_THREADS', '')}")
     for part in parts or ("quality", "speed"):
         with tempfile.TemporaryDirectory() as folder:
             PARTS[part](Bench(data, None, Path(folder)))
