@@ -80,17 +80,19 @@ def quality(bench: Bench) -> None:
 def speed(bench: Bench) -> None:
     for name, scan in cases(bench.data):
         save_for_bart(bench, scan)
-        shape = "{}x{}".format(*scan.grid)
+        shape, bart = "{}x{}".format(*scan.grid), f"{calibration(scan)} && {pics(0.001)}"
         seconds = bench.race(
             {
-                "BART": f"{calibration(scan)} && {pics(0.001)}",
+                "BART": bart,
+                "BART, one thread": f"export OMP_NUM_THREADS=1; {bart}",
                 "parsrecon": f"parsrecon reconstruct k.cfl --trajectory t.cfl --shape {shape} "
                 "-o ours.cfl --force",
             }
         )
         truth = scan.truth[0]
-        scores = bart_psnr(bench, truth), psnr(image_in(bench, "ours.cfl"), truth)
-        show(name, seconds, {who: f"{at:.2f} dB" for who, at in zip(seconds, scores, strict=True)})
+        ours = psnr(image_in(bench, "ours.cfl"), truth)
+        scores = {"BART": f"{bart_psnr(bench, truth):.2f} dB", "parsrecon": f"{ours:.2f} dB"}
+        show(name, seconds, scores, peers=2)
 
 
 def pictures(bench: Bench) -> None:

@@ -1,6 +1,5 @@
 """One training step: every device's gradient, their mean, the update and the constraint."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,8 +41,9 @@ class Trainer:
             *self._optimizer.variables,
             *(value for name, value in self._variables.items() if name not in model.weights),
         ]
-        self._gradient = functools.cache(
-            lambda xla: compiled(lambda shared, batch: objective(shared[0], batch, shared[1]), xla)
+        self._gradient = compiled(
+            lambda shared, batch: objective(shared[0], batch, shared[1]),
+            xla=not settings.sampling.trajectory,
         )
         self._update, self._in_pieces = compiled(self._apply), MemoryFitter()
         self._values = {name: variable.value() for name, variable in self._variables.items()}
@@ -71,9 +71,9 @@ class Trainer:
         """
 
         def gradient_of(part: slice) -> BatchGradient:
-            gradient = self._gradient(batches[0].acquisition.sampling.is_cartesian)
-            shared = self._values, options
-            result = self._replicas.local_mean(gradient, shared, rows_of(batches, part))
+            result = self._replicas.local_mean(
+                self._gradient, (self._values, options), rows_of(batches, part)
+            )
             return result._replace(loss=np.asarray(result.loss))
 
         results = self._replicas.pooled(self._in_pieces(gradient_of, len(batches[0].kspace)))
