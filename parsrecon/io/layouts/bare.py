@@ -43,6 +43,10 @@ def judge_domain(stack: Stack, options: ReadOptions) -> tuple[str, list[str]]:
     if options.domain:
         return options.domain, []
     sample = _sample(stack)[1]
+    if guesses.are_readouts(sample):
+        raise InputError(
+            "it looks like non-Cartesian readouts; give their --trajectory, or else --domain"
+        )
     domain = guesses.find_domain(sample)
     note = f"read as {domain}, going by its content; --domain overrides"
     return domain, [note] * np.iscomplexobj(sample)

@@ -87,8 +87,6 @@ def _understood(
     if shape[SET] > 1 and shape[COIL] > 1:
         raise NotAScanError("it has several sets in dimension 4, so it holds coil maps, not a scan")
     axes = _axes(shape, _spatial_axes(shape))
-    if shape[0] == 1 and not options.domain and _looks_like_readouts(arrange(array, axes)[0]):
-        raise InputError("it looks like non-Cartesian readouts; give their --trajectory")
     array = _averaged(array) if shape[_AVERAGE] > 1 else array
     domain, notes = judge_domain(_first_volume(array, axes), options)
     notes += ["dimension 14 is averaged; --axes overrides"] * (shape[_AVERAGE] > 1)
@@ -111,12 +109,6 @@ def _first_volume(array: StoredArray, axes: Axes) -> Stack:
     """In 3-D k-space, only the middle of a volume shows the domain."""
     slices = arrange(array, axes)
     return slices.select(range(array.shape[2])) if min(array.shape[:3]) > 1 else slices
-
-
-def _looks_like_readouts(values: np.ndarray) -> bool:
-    """Every spoke of a radial scan crosses the centre, so all have about the same high peak."""
-    sizes = np.abs(values).sum(0)
-    return bool(sizes.max(0).min() > 0.5 * sizes.max() > 5 * np.median(sizes))
 
 
 def _averaged(array: StoredArray) -> StoredArray:

@@ -94,3 +94,16 @@ def are_coils(kspace: np.ndarray) -> bool:
         for basis in (weighted[:, :1], weighted)
     )
     return bool(difference > 0.1 * np.linalg.norm(images) and unexplained < 0.23 * difference)
+
+
+def are_readouts(values: np.ndarray) -> bool:
+    """Every spoke or spiral arm meets the centre, so all peak about as high, at one sample."""
+    sizes = np.abs(values).sum(0)
+    if not np.iscomplexobj(values) or sizes.max() <= 10 * np.median(sizes):
+        return False
+    return any(
+        len(rows) > 1
+        and rows.max(1).min() > 0.5 * rows.max()
+        and np.ptp(rows.argmax(1)) < 0.1 * rows.shape[1]
+        for rows in (sizes, sizes.T)
+    )

@@ -143,6 +143,12 @@ def test_what_does_not_fit_gets_one_line(kspace, trajectory, message):
         parsrecon.read_scan(save_npy("k", kspace), trajectory=trajectory)
 
 
+def test_readouts_are_not_taken_for_an_image_or_a_grid():
+    for path in (save_npy("k", SAMPLES[0]), save_cfl("k", SAMPLES[0].T[None])):
+        with pytest.raises(InputError, match="give their --trajectory"):
+            parsrecon.read_scan(path)
+
+
 def test_a_grid_that_is_too_small_is_refused():
     scan = parsrecon.read_scan(save_npy("k", SAMPLES[0]), trajectory=POINTS, shape=(16, 16))
     with pytest.raises(InputError, match="--shape 24x24"):
