@@ -1,5 +1,7 @@
 """The calibration block of any sampling. Off the grid, it is fitted to the central samples."""
 
+import numpy as np
+
 from parsrecon.backend.arrays import Array, ops_for, times
 from parsrecon.calibration.block import calibration_block
 from parsrecon.operators.fourier import fft2c
@@ -8,16 +10,18 @@ from parsrecon.operators.sensitivities import Block
 from parsrecon.operators.trajectory import CENTRAL_SIDE, TrajectorySampling
 from parsrecon.optim.solvers import chebyshev
 
-_COVERED = 0.5
-"""A cell of the grid counts as measured above this coverage."""
+_REACH = 16
 _WEIGHT, _STEPS = 2e-3, 50
+"""Of the fit: its Tikhonov penalty, and Chebyshev's steps, which keep it linear."""
 
 
 def block_for(sampling: SamplingOperator) -> Block:
     """It depends on the sampling alone, never on the data."""
-    if sampling.is_cartesian:
+    if not isinstance(sampling, TrajectorySampling):
         return calibration_block(sampling.measured[0, 0] > 0)
-    block = calibration_block(sampling.coverage[0, 0] > _COVERED)
+    # A trajectory that covers one side better must not draw the block out of what is fitted.
+    down, across = (np.abs(np.arange(size) - size // 2) <= _REACH for size in sampling.grid)
+    block = calibration_block(sampling.covered_cells & np.outer(down, across))
     return block._replace(fitted_to=CENTRAL_SIDE)
 
 

@@ -106,8 +106,7 @@ class NonCartesianScan(Scan):
 
     @property
     def typical_mask(self) -> np.ndarray:
-        """The cells of the grid that the middle slice measures at least half of."""
-        return self._typical_sampling.coverage[0, 0] > 0.5
+        return self._typical_sampling.covered_cells
 
     @cached_property
     def acquired(self) -> np.ndarray:

@@ -40,6 +40,11 @@ class Network(Reconstructor):
         variant.label = self.label
         return variant
 
+    def check_sampling(self, scan: Scan) -> None:
+        super().check_sampling(scan)
+        if not scan.is_cartesian:
+            self.model.architecture.check_off_grid()
+
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         ops = ops_for(kspace)
         weights = {name: ops.real_like(value, kspace) for name, value in self.model.weights.items()}

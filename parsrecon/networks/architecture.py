@@ -68,6 +68,11 @@ class Architecture(ABC):
         """With any setting that was left open chosen for this (row, column) mask."""
         return self
 
+    def check_off_grid(self) -> None:
+        """Refuse settings that would give a wrong image along a trajectory."""
+        if self.needs_grid:
+            raise SettingError(f"{self.name} needs Cartesian k-space, not a trajectory")
+
     def dial_options(self, max_gain: float) -> dict[str, Any]:
         """What makes `cascade` run under `max_gain`, with no new compilation."""
         raise SettingError("only the ridge architecture has a dial")

@@ -23,6 +23,7 @@ from parsrecon.networks.stages import (
     DEFAULT_GAIN,
     HIGHEST_GAIN,
     LOWEST_GAIN,
+    LOWEST_GAIN_OFF_GRID,
     Stages,
     data_step,
     gain_for_coils,
@@ -101,6 +102,13 @@ class Ridge(Architecture):
         if self.chooses_gain and coils > 1:
             return self.with_max_gain(gain_for_coils(mask, coils))
         return self
+
+    def check_off_grid(self) -> None:
+        # There the fill also makes up the measured part's size, so a tight limit darkens the image.
+        if self._limit < LOWEST_GAIN_OFF_GRID:
+            raise SettingError(
+                f"along a trajectory, the maximum gain must be {LOWEST_GAIN_OFF_GRID:g} or more"
+            )
 
     def dial_options(self, max_gain: float) -> dict[str, Any]:
         number, *rest = self.stages(max_gain)

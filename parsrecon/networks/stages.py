@@ -8,6 +8,7 @@ import numpy as np
 from parsrecon.backend.arrays import Array, ops_for
 
 LOWEST_GAIN, DEFAULT_GAIN, HIGHEST_GAIN = 1.5, 4.0, 20.0
+LOWEST_GAIN_OFF_GRID = 3.0
 
 
 class Stages(NamedTuple):

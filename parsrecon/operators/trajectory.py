@@ -113,6 +113,11 @@ class TrajectorySampling(Nufft, SamplingOperator):
         return [self]
 
     @property
+    def covered_cells(self) -> np.ndarray:
+        """(row, column): the cells of the grid that the samples measure at least half of."""
+        return self.coverage[0, 0] > 0.5
+
+    @property
     def gridding_gain(self) -> float:
         """A proved limit on the norm of `zero_filled`."""
         return self.norm * float(self._boost.max())

@@ -47,8 +47,8 @@ class TrainSettings:
         """Refuse a setting that would have no effect."""
         if self.dial:
             architecture.dial_options(DEFAULT_GAIN)
-        if self.sampling.trajectory and architecture.needs_grid:
-            raise SettingError(f"{architecture.name} needs Cartesian k-space, not a trajectory")
+        if self.sampling.trajectory:
+            architecture.check_off_grid()
         if self.vgg and not architecture.is_adversarial:
             raise SettingError("only the dagan architecture has a perceptual loss")
         if self.mixed_precision and 4 not in map(len, architecture.weight_shapes().values()):

@@ -11,7 +11,7 @@ from parsrecon import Ridge, Scan, TrajectorySettings, load_method, undersample
 from parsrecon.calibration.regridding import block_for, block_samples
 from parsrecon.data.measurement import measure, read_slice
 from parsrecon.data.stack import Stack
-from parsrecon.errors import InputError
+from parsrecon.errors import InputError, SettingError
 from parsrecon.io.discovery import find_sources
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
@@ -54,6 +54,14 @@ def test_gridding_is_refused_under_a_guarantee_that_it_cannot_keep():
         parsrecon.reconstruct(scan_along(SPOKES), "zero-filled,max-gain=1")
 
 
+def test_the_lowest_bound_keeps_the_images_scale_and_a_lower_one_is_refused():
+    scan = scan_along(SPIRAL)
+    image, truth = parsrecon.reconstruct(scan, "parseval,max-gain=3"), np.asarray(scan.truth)
+    assert np.vdot(truth, image) / np.vdot(truth, truth) == pytest.approx(1, abs=0.05)
+    with pytest.raises(SettingError, match="3 or more"):
+        parsrecon.reconstruct(scan, "parseval,max-gain=2")
+
+
 def test_the_calibration_block_is_the_centre_of_cartesian_kspace():
     kspace, acquisition = read_slice(scan_along(TrajectorySettings("radial", 40)), 0)
     block = block_for(acquisition.sampling)
@@ -61,6 +69,15 @@ def test_the_calibration_block_is_the_centre_of_cartesian_kspace():
     truth = block.of(to_kspace(coil_images(1, 4, (56, 48))))
     found = found * np.vdot(found, truth).real / np.vdot(found, found).real
     assert min(block.shape) >= 14 and np.linalg.norm(found - truth) < 0.05 * np.linalg.norm(truth)
+
+
+def test_a_lopsided_trajectory_calibrates_and_one_with_no_centre_says_so():
+    full = Scan.of_images(coil_images(1, 3, (72, 72)))
+    points = np.moveaxis(np.indices((40, 72)), 0, -1) - 36.0 + 0.2
+    lopsided = undersample(full, parsrecon.Trajectory(points))
+    assert psnr(lopsided, "sense") > psnr(lopsided, "zero-filled") - 1
+    with pytest.raises(InputError, match="give --maps"):
+        parsrecon.reconstruct(undersample(full, parsrecon.Trajectory(points[:12])), "sense")
 
 
 @pytest.mark.parametrize("method", ["parseval", "zero-filled", "landweber", "tikhonov"])
@@ -143,7 +160,7 @@ def test_an_attack_is_a_second_run_on_the_file_that_it_writes(run):
 def test_training_along_a_trajectory_changes_the_model(run):
     parsrecon.write_scan("scans/sub-1.h5", scan_along(SPOKES, 1))
     parsrecon.write_scan("scans/sub-2.h5", scan_along(SPIRAL, 1))
-    run("train scans --max-gain 2 --width 4 --steps 2 -o model.h5")
+    run("train scans --max-gain 3 --width 4 --steps 2 -o model.h5")
     model = parsrecon.load_model("model.h5")
     assert model.training["sampling"]["trajectory"] == "mixed"
     first = model.architecture.initial_weights(np.random.default_rng(0))
