@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Rows = list[dict[str, str]]
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 14
+_WHOLE_NAME = 12
 
 
 def print_table(rows: Rows) -> None:
@@ -30,8 +31,8 @@ def print_table(rows: Rows) -> None:
             heading,
             justify="right" if at else "left",
             overflow="fold",
-            # Only names are broken within a word.
-            min_width=longest if at else None,
+            # Only long names, such as paths, are broken within a word.
+            min_width=longest if at else min(longest, _WHOLE_NAME),
         )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row.values()))
