@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from parsrecon.backend.arrays import Array
-from parsrecon.calibration.block import calibration_block
 from parsrecon.calibration.espirit import SETS, estimate_sensitivities
 from parsrecon.calibration.normalisation import limit_norm, orthonormalise
 from parsrecon.calibration.regridding import block_for, block_samples
@@ -108,21 +107,18 @@ def calibrate(scan: Scan) -> Scan:
 
 def can_calibrate(scan: Scan, index: int) -> bool:
     """Whether a slice has coil maps, or a block to estimate them from."""
-    return bool(scan.maps) or block_of(scan, index, read_slice(scan, index)).is_usable
+    if scan.maps:
+        return True
+    source = calibration_source(scan, index, read_slice(scan, index))
+    return block_for(source.acquisition.sampling).is_usable
 
 
-def block_of(scan: Scan, index: int, data: Measurement) -> Block:
-    """Where a slice calibrates from, given what `read_slice` gave."""
+def calibration_source(scan: Scan, index: int, data: Measurement) -> Measurement:
+    """What a slice calibrates from: what `read_slice` gave, or else a scan apart."""
     if scan.calibration is None:
-        return block_for(data.acquisition.sampling)
-    return calibration_block(np.asarray(scan.calibration[index].any(0)))
-
-
-def calibration_samples(scan: Scan, index: int, data: Measurement, block: Block) -> np.ndarray:
-    """(1, coil, row, column): what that block holds."""
-    if scan.calibration is None:
-        return block_samples(data.kspace, data.acquisition.sampling, block)
-    return block.of(scan.calibration[index][None])
+        return data
+    apart = scan.calibration[index][None]
+    return Measurement(apart, Acquisition(np.asarray(apart.any(1, keepdims=True))))
 
 
 def _sensitivities(scan: Scan, index: int, data: Measurement) -> Sensitivities:
@@ -132,11 +128,12 @@ def _sensitivities(scan: Scan, index: int, data: Measurement) -> Sensitivities:
         noise = np.full(1, scan.noise_levels[index], np.float32)
         maps = limit_norm(scan.maps[index])[None]
         return Sensitivities(maps, noise=None if np.isnan(noise).all() else noise)
-    if not (data.kspace if scan.calibration is None else scan.calibration[index]).any():
+    source, acquisition = calibration_source(scan, index, data)
+    if not source.any():
         blank = np.zeros((1, SETS, *scan.coil_images_shape[1:]), data.kspace.dtype)
         return Sensitivities(blank, noise=None if scan.calibration else np.zeros(1, np.float32))
-    block = block_of(scan, index, data)
-    samples = calibration_samples(scan, index, data, block)
+    block = block_for(acquisition.sampling)
+    samples = block_samples(source, acquisition.sampling, block)
     estimated = estimate_sensitivities(samples, block, scan.grid)
     # A scan apart is not changed by an error in the image's data, and has its own phase and noise.
     if scan.calibration is None:

@@ -12,9 +12,10 @@ from typing import cast
 import numpy as np
 
 from parsrecon.calibration.compression import compression_matrix
+from parsrecon.calibration.regridding import block_for, block_samples
 from parsrecon.calibration.whitening import whitening_matrix
 from parsrecon.data.fitting import levels_for, maps_for
-from parsrecon.data.measurement import block_of, calibrate, calibration_samples, read_slice
+from parsrecon.data.measurement import calibrate, calibration_source, read_slice
 from parsrecon.data.scan import Scan, stored_levels
 from parsrecon.data.stack import Stack
 from parsrecon.errors import SettingError
@@ -41,11 +42,11 @@ def compress(scan: Scan, coils: int) -> Scan:
 
     @functools.lru_cache(16)
     def matrix(index: int) -> np.ndarray:
-        data = read_slice(scan, index)
-        if (block := block_of(scan, index, data)).is_usable:
-            return compression_matrix(calibration_samples(scan, index, data, block)[0], coils)
+        source, acquisition = calibration_source(scan, index, read_slice(scan, index))
         # A handful of samples cannot rank the coils, so a scan with no block offers them all.
-        return compression_matrix((scan.calibration or scan.kspace)[index], coils)
+        if (block := block_for(acquisition.sampling)).is_usable:
+            source = block_samples(source, acquisition.sampling, block)
+        return compression_matrix(source[0], coils)
 
     mixed = _mixed(scan, Stack((len(scan), coils, scan.coils), matrix))
     return replace(mixed, reference=scan.truth, is_compressed=True)

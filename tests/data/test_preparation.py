@@ -55,3 +55,11 @@ def test_compression_reads_the_calibration_block_alone(rng):
     first, second = (parsrecon.compress(Scan.of_kspace(k, LINES), 3) for k in (kspace, changed))
     assert np.array_equal(first.mixing[0], second.mixing[0])
     assert "calibration block" in measure(first, 0, sets=0).acquisition.assumptions()[-1]
+
+
+def test_compression_with_no_block_reads_only_the_measured_samples(rng):
+    kspace, mask = rng.normal(size=(1, 4, 16, 16)) + 1j, np.arange(16) % 2
+    whole, zeroed = (
+        parsrecon.compress(Scan.of_kspace(each, mask), 2) for each in (kspace, kspace * mask)
+    )
+    np.testing.assert_array_equal(whole.mixing[0], zeroed.mixing[0])
