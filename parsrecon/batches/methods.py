@@ -1,4 +1,4 @@
-"""What a run must know of its method: the files that it reads, and what tells it from others."""
+"""The files that a run's methods read."""
 
 from pathlib import Path
 

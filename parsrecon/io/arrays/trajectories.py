@@ -32,6 +32,17 @@ def coordinates(values: np.ndarray) -> np.ndarray:
     return points[..., moving] if len(moving) == 2 else points
 
 
+def with_weights(points: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The `coordinates`, with any density weights after them on the last axis."""
+    if weights is None:
+        return points
+    weights, shape = np.asarray(weights).squeeze().real.astype(np.float32), points.shape[:-1]
+    if shape not in (weights.shape, weights.shape[::-1]):
+        raise InputError(f"density weights of shape {weights.shape} do not fit {shape} samples")
+    weights = weights if weights.shape == shape else weights.T
+    return np.concatenate([points, weights[..., None]], -1)
+
+
 def matching_axes(
     sizes: tuple[int, ...], shape: tuple[int, ...], barred: Collection[int] = ()
 ) -> tuple[int, ...]:

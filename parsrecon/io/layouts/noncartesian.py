@@ -1,6 +1,5 @@
 """An array of readouts and its trajectory, as BART, SigPy and MATLAB users keep them."""
 
-import functools
 import math
 from dataclasses import replace
 
@@ -13,8 +12,9 @@ from parsrecon.data.trajectory import NonCartesianScan, grid_and_scale
 from parsrecon.errors import InputError
 from parsrecon.io.arrays.axes import Axes, ReadOptions, arrange, frame_count
 from parsrecon.io.arrays.stored import StoredArray
-from parsrecon.io.arrays.trajectories import coordinates, matching_axes, readout_axes
+from parsrecon.io.arrays.trajectories import coordinates, matching_axes, readout_axes, with_weights
 from parsrecon.io.arrays.volumes import to_image_space
+from parsrecon.io.readouts.slicing import keeping_last
 
 _STRONGEST_SHARE = 0.01
 
@@ -46,11 +46,8 @@ def readouts_scan(
         return arrange(whole, (*names, "coil"), check_readouts_shape)
 
     kspace, frames = arrange(array, axes, check_readouts_shape), frame_count(array, axes)
-    if options.density_weights is not None:
-        weights = fitted_weights(options.density_weights, points.shape[:-1])
-        points = np.concatenate([points, weights[..., None]], -1)
-    fields, notes = spread(points), []
-    if points.shape[-1] - (options.density_weights is not None) == 3:
+    fields, notes = spread(with_weights(points, options.density_weights)), []
+    if points.shape[-1] == 3:
         kspace, fields, frames = _stack_of_planes(kspace, fields, frames)
         notes.append("its stack of planes is transformed into slices")
     plane = np.moveaxis(fields[len(fields) // 2][:2], 0, -1)
@@ -88,15 +85,6 @@ def _with_first_axis(array: StoredArray) -> StoredArray:
     return replace(array, shape=(1, *array.shape), read=lambda index: array.read(index[1:])[None])
 
 
-def fitted_weights(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    weights = np.asarray(weights).squeeze().real.astype(np.float32)
-    if weights.shape != shape and weights.shape[::-1] == shape:
-        return weights.T
-    if weights.shape != shape:
-        raise InputError(f"density weights of shape {weights.shape} do not fit {shape} samples")
-    return weights
-
-
 def _stack_of_planes(kspace: Stack, fields: Stack, frames: int) -> tuple[Stack, Stack, int]:
     """A stack of stars or spirals, transformed across its planes.
 
@@ -119,7 +107,7 @@ def _stack_of_planes(kspace: Stack, fields: Stack, frames: int) -> tuple[Stack, 
     readouts = (group * kspace.shape[2] // planes, kspace.shape[3])
     check_bytes((planes, kspace.shape[1], *readouts))
 
-    @functools.lru_cache(1)
+    @keeping_last
     def volume(number: int) -> tuple[np.ndarray, np.ndarray]:
         members = range(number * group, (number + 1) * group)
         order = np.argsort(heights[members].ravel().round(4), kind="stable")

@@ -7,8 +7,7 @@ import numpy as np
 
 from parsrecon.data.trajectory import grid_and_scale
 from parsrecon.errors import InputError
-from parsrecon.io.arrays.trajectories import coordinates
-from parsrecon.io.layouts.noncartesian import fitted_weights
+from parsrecon.io.arrays.trajectories import coordinates, with_weights
 from parsrecon.io.readouts.table import Encoding
 
 Locator = Callable[[np.ndarray], Iterable[np.ndarray]]
@@ -20,10 +19,7 @@ _LEAST_REACH, _MOST_REACH = 0.7, 1.02
 
 def given_locator(trajectory: np.ndarray, weights: np.ndarray | None, image: np.ndarray) -> Locator:
     """For a trajectory with a row for each of the file's readouts, or for each line counter."""
-    points, samples = coordinates(trajectory), int(image["samples"].max())
-    if weights is not None:
-        weights = fitted_weights(weights, points.shape[:-1])
-        points = np.concatenate([points, weights[..., None]], -1)
+    points, samples = with_weights(coordinates(trajectory), weights), int(image["samples"].max())
     sizes, lines = points.shape[:-1], image["steps"][:, 0]
     if points.ndim > 2 and sizes[-1] != samples:
         points = np.moveaxis(points.T, 0, -1)

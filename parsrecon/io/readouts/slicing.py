@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,12 +17,14 @@ from parsrecon.io.readouts.calibration import Parts
 from parsrecon.io.readouts.grid import Grid, Sums
 from parsrecon.io.readouts.table import Encoding, Loader
 
+Item = TypeVar("Item")
 
-def keeping_last(function: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
+
+def keeping_last(function: Callable[[int], Item]) -> Callable[[int], Item]:
     """The slices of a volume share one result, and may ask for it from several threads."""
     recent, lock = functools.lru_cache(1)(function), threading.Lock()
 
-    def call(number: int) -> np.ndarray:
+    def call(number: int) -> Item:
         with lock:
             return recent(number)
 
