@@ -27,5 +27,5 @@ if __name__ == "__main__":
     if sys.argv[3] == "warm":
         print(np.median(timeit.repeat(lambda: reconstruct(slices[0]), number=1, repeat=5)))
     else:
-        with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+        with multiprocessing.get_context("fork").Pool(os.process_cpu_count()) as pool:
             np.save(sys.argv[3], [first, *pool.map(reconstruct, slices[1:], 1)])

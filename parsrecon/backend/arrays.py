@@ -6,11 +6,11 @@
 import functools
 import importlib
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array or a TensorFlow tensor."""
 
 

@@ -7,14 +7,12 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from parsrecon.backend.threads import allowed_cores
 from parsrecon.errors import InputError, SettingError
-
-Item = TypeVar("Item")
 
 
 @functools.cache
@@ -68,7 +66,7 @@ def _why_no_gpu() -> str | None:
         listing = subprocess.run(
             [program, "-L"], capture_output=True, text=True, errors="replace", timeout=20
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return "nvidia-smi does not answer; check NVIDIA's driver"
     said = " ".join((listing.stdout + listing.stderr).split())
     if said.startswith("No devices"):
@@ -96,7 +94,7 @@ class MemoryFitter:
     def __init__(self) -> None:
         self._largest = math.inf
 
-    def __call__(self, work: Callable[[slice], Item], size: int) -> list[Item]:
+    def __call__[Item](self, work: Callable[[slice], Item], size: int) -> list[Item]:
         """`work` of each piece of range(size). It must wait for its result, or errors come late."""
         while True:
             piece = max(

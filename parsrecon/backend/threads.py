@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any, NamedTuple
 
 
 class _Share(NamedTuple):
@@ -27,9 +25,7 @@ _share: ContextVar[_Share] = ContextVar("share")
 def _current() -> _Share:
     if share := _share.get(None):
         return share
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.process_cpu_count() or 1
     return _Share(cores, cores)
 
 
@@ -46,17 +42,8 @@ def allowed_cores() -> int:
 @contextmanager
 def using_cores(count: int | None) -> Iterator[None]:
     """The job inside keeps to this many cores. None changes nothing."""
-    with _sharing(_Share(count, count) if count else _current()):
+    with _share.set(_Share(count, count) if count else _current()):
         yield
-
-
-@contextmanager
-def _sharing(share: _Share) -> Iterator[None]:
-    before = _share.set(share)
-    try:
-        yield
-    finally:
-        _share.reset(before)
 
 
 @functools.cache
@@ -78,7 +65,7 @@ def stop_if_given_up() -> None:
         raise CancelledError
 
 
-def in_parallel(
+def in_parallel[Item](
     load: Callable[[int], Item], count: int, cores: int | None = None
 ) -> Iterator[Item]:
     """`load(0)` to `load(count - 1)` in order, with threads working a little ahead.
@@ -91,7 +78,7 @@ def in_parallel(
     share = _Share(cores // threads, outer.of, (*outer.given_up, given_up))
 
     def run(index: int) -> Item:
-        with _sharing(share):
+        with _share.set(share):
             stop_if_given_up()
             return load(index)
 
@@ -124,7 +111,7 @@ def for_each(work: Callable[[int], Any], count: int) -> None:
     outer, indices = _current(), iter(range(count))
 
     def drain() -> None:
-        with _sharing(outer._replace(cores=1)):
+        with _share.set(outer._replace(cores=1)):
             for index in indices:
                 work(index)
 

@@ -1,7 +1,7 @@
 """One input's failure, or one method's, costs only itself."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from parsrecon.errors import InputError, NotAScanError, ParsreconError, SettingError
 from parsrecon.reports.rows import Row
@@ -9,19 +9,18 @@ from parsrecon.reports.rows import Row
 if TYPE_CHECKING:
     from parsrecon.io.discovery import Source
 
-Result = TypeVar("Result")
 Work = Callable[["Source"], list[Row]]
 Attempt = list[Row] | ParsreconError
 
 
-def attempt(work: Work, source: "Source") -> Attempt:
+def attempt(work: Work, source: Source) -> Attempt:
     try:
         return work(source)
     except ParsreconError as error:
         return error
 
 
-def attempt_method(call: Callable[[], Result]) -> Result | ParsreconError:
+def attempt_method[Result](call: Callable[[], Result]) -> Result | ParsreconError:
     """A method may be anyone's code, so any exception is its failure."""
     try:
         return call()
@@ -34,9 +33,9 @@ def attempt_method(call: Callable[[], Result]) -> Result | ParsreconError:
 
 
 def settle(
-    attempts: Iterable[tuple["Source", Attempt]],
+    attempts: Iterable[tuple[Source, Attempt]],
     on_failure: Callable[[Row, ParsreconError], None] = lambda *_: None,
-    on_passed_over: Callable[["Source", ParsreconError], None] = lambda *_: None,
+    on_passed_over: Callable[[Source, ParsreconError], None] = lambda *_: None,
 ) -> Iterator[list[Row]]:
     """Each scan's rows. One that failed has a row of its `input` and its `error`."""
     is_first = True
@@ -54,6 +53,6 @@ def settle(
         yield result
 
 
-def all_rows(work: Work, sources: Iterable["Source"]) -> list[Row]:
+def all_rows(work: Work, sources: Iterable[Source]) -> list[Row]:
     attempts = ((source, attempt(work, source)) for source in sources)
     return [row for rows in settle(attempts) for row in rows]

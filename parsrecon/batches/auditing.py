@@ -119,7 +119,7 @@ class AuditRun:
             stored, was_skipped = job.run(measure)
             if was_skipped:
                 on_skipped(job.output)
-                rows = list(map(relabelled, stored, auditor.names))
+                rows = list(map(relabelled, stored, auditor.names, strict=True))
             if is_pictured:
                 paths = dict(zip(_FILES, job.outputs, strict=True))
                 pictures = {name: paths[name, "png"].read_bytes() for name in FIGURES}

@@ -69,7 +69,7 @@ def linear_gain(interpolation: LineInterpolation) -> LinearGain:
 
     high = 1.0
     # In a shuffled order, few positions raise the maximum so far.
-    for position in np.random.default_rng(0).permutation(samples):
+    for position in np.random.default_rng(0).permutation(samples).tolist():
         if is_above(high, band := lower_band(position)):
             continue
         low, high = high, 2 + float(band[0].real.sum())

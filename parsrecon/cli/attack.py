@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def _searches(
     algorithm: str, budgets: tuple[float, ...] | None, steps: int | None, thesis: dict[str, Any]
-) -> list["Search"]:
+) -> list[Search]:
     from parsrecon.robustness.searches import ThesisSearch, budget_searches
 
     if algorithm == "thesis":
@@ -165,7 +165,7 @@ def attack(
     read = [*method_files(*methods), undersampler.mask, *reader.files]
     jobs = batch.plan(targets, product, read, outcome) if targets.output else {}
 
-    def search(source: "Source") -> Searched:
+    def search(source: Source) -> Searched:
         scan = undersampler.apply_if_full(reader.open(source, printer), source.path, printer)
         total = len(slice_numbers(scan, slices)) * attacker.steps
         printer.note_device(device)
@@ -181,7 +181,7 @@ def attack(
 
         return Searched(scan, findings, [list(map(finding_row, findings)), *map(replay, others)])
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         if job := jobs.get(source):
             by_method = attack_job(job, search, list(map(str, methods)), printer)
         else:

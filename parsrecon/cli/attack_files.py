@@ -14,20 +14,20 @@ if TYPE_CHECKING:
 
 
 class Searched(NamedTuple):
-    scan: "Scan"
-    findings: list["Finding"]
+    scan: Scan
+    findings: list[Finding]
     by_method: list[list[Row]]
     """The rows of the attacked method, then those of each replay, or its one failure."""
 
 
 def attack_job(
-    job: "Job", search: Callable[["Source"], Searched], labels: list[str], printer: Printer
+    job: Job, search: Callable[[Source], Searched], labels: list[str], printer: Printer
 ) -> list[list[Row]]:
     """The rows of each method, from this run or from an earlier one."""
     by_method: list[list[Row]] = []
     picture = job.outputs[-1]
 
-    def write(record: "Recorder") -> None:
+    def write(record: Recorder) -> None:
         from parsrecon.io.provenance import encode_record
         from parsrecon.io.writer import write_scan
         from parsrecon.reports.figures import attack_figure, save_figure

@@ -99,13 +99,13 @@ def audit(
         is_whole=batch.shard[1] == 1,
     )
 
-    def open_scan(source: "Source") -> tuple["Scan", "Scan"]:
+    def open_scan(source: Source) -> tuple[Scan, Scan]:
         original = reader.open(source, printer)
         scan = undersampler.apply_if_full(original, source.path, printer)
         printer.note_device(device)
         return scan, original
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         rows = run.audit(
             source,
             open_scan,

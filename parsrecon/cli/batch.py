@@ -51,7 +51,7 @@ class Batch:
         if not 0 <= self.shard[0] < self.shard[1]:
             raise SettingError("--shard I/N counts from 0, so I must be below N")
 
-    def find(self, leave_out: Path | None = None) -> list["Source"]:
+    def find(self, leave_out: Path | None = None) -> list[Source]:
         from parsrecon.io.discovery import find_sources
 
         paths = [
@@ -63,7 +63,7 @@ class Batch:
             raise InputError(f"no scans were found in {', '.join(self.inputs)}")
         return sources
 
-    def sources(self, also_read: Paths, outcome: Outcome = _NO_OUTCOME) -> list["Source"]:
+    def sources(self, also_read: Paths, outcome: Outcome = _NO_OUTCOME) -> list[Source]:
         """For a command that writes no file for each input."""
         from parsrecon.batches.plan import source_files
 
@@ -73,7 +73,7 @@ class Batch:
 
     def plan(
         self, targets: Targets, product: Product, also_read: Paths, outcome: Outcome = _NO_OUTCOME
-    ) -> dict["Source", "Job"]:
+    ) -> dict[Source, Job]:
         from parsrecon.batches.plan import plan_jobs
 
         sources = self.find(targets.folder)
@@ -82,7 +82,7 @@ class Batch:
 
     def run(
         self,
-        sources: list["Source"],
+        sources: list[Source],
         work: Work,
         printer: Printer,
         targets: Targets,
@@ -125,7 +125,7 @@ class Batch:
             click.get_current_context().exit(1)
 
     def _results(
-        self, sources: list["Source"], work: Work, printer: Printer, side_by_side: bool
+        self, sources: list[Source], work: Work, printer: Printer, side_by_side: bool
     ) -> Iterator[Attempt]:
         def quietly(at: int) -> tuple[Attempt, Held]:
             with holding_output() as held:

@@ -41,10 +41,10 @@ def calibrate(
     product = Product("calibrate", "set of coil maps", MAP_OUTPUTS, "maps", settings)
     jobs = batch.plan(targets, product, reader.files)
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         job = jobs[source]
 
-        def write(record: "Recorder") -> None:
+        def write(record: Recorder) -> None:
             scan = reader.open(source, printer, slices)
             results = {"shape": [len(scan), *scan.grid], "coils": scan.coils}
             write_maps(job.output, scan, settings, lambda: record(results))

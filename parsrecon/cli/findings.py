@@ -62,7 +62,7 @@ class Outcome:
             report_file(self.report, targets, _command()).check()
 
     @cached_property
-    def page(self) -> "Page":
+    def page(self) -> Page:
         from parsrecon.reports.page import Page
 
         return Page(page_title(_command()))

@@ -48,7 +48,7 @@ def info(reader: Reader, batch: Batch, force: bool, printer: Printer) -> None:
     """
     from parsrecon.data.summary import summarise
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         row = {"input": str(source.path), **summarise(reader.open(source, printer))}
         lines = (f"  {name:10}{text}" for name, text in _lines(row).items())
         printer.result(row, str(source.path), *lines)

@@ -175,8 +175,8 @@ def lipschitz(
 
 
 def _with_fixed_gain(
-    grappa: "Grappa", scan: "Scan", findings: list["Finding"]
-) -> tuple["FixedGain", list["Finding"]]:
+    grappa: Grappa, scan: Scan, findings: list[Finding]
+) -> tuple[FixedGain, list[Finding]]:
     """The gain that covers all their slices, and the findings with it as their bound."""
     gains = [grappa.fixed_gain(scan, found.slice) for found in findings]
     assumed = list(dict.fromkeys(line for gain in gains for line in gain.assumes))
@@ -188,7 +188,7 @@ def _with_fixed_gain(
     ]
 
 
-def _fixed_gain_text(gain: "FixedGain") -> str:
+def _fixed_gain_text(gain: FixedGain) -> str:
     kind = "exact gain" if gain.is_exact else "proved gain bound"
     return (
         f"{kind} {bound(gain.bound)} on the slices tested, {coverage_text(gain.assumes)}. "
@@ -198,16 +198,16 @@ def _fixed_gain_text(gain: "FixedGain") -> str:
 
 
 def _measure(
-    method: "Reconstructor",
+    method: Reconstructor,
     path: Path,
-    source: "Source",
+    source: Source,
     slices: slice | None,
     search: dict[str, Any],
     reader: Reader,
     undersampler: Undersampler,
     device: str,
     printer: Printer,
-) -> tuple["Scan", list["Finding"], "LocalGains"]:
+) -> tuple[Scan, list[Finding], LocalGains]:
     from parsrecon.robustness.attack import Attacker, slice_numbers
     from parsrecon.robustness.audit import local_gains
     from parsrecon.robustness.searches import BudgetSearch

@@ -27,7 +27,7 @@ class NetworkChoice:
     lambdas: tuple[float, ...] | None
     beta: float | None
 
-    def start(self, is_cartesian: bool) -> "Architecture | Model":
+    def start(self, is_cartesian: bool) -> Architecture | Model:
         from parsrecon.training.start import starting_point
 
         shape = given(**vars(self) | {"init": None})

@@ -60,7 +60,7 @@ class Reader:
         contents = {name: path and fingerprint(path) for name, path in self._files.items()}
         return asdict(self) | contents | {"slices": slices and [slices.start, slices.stop]}
 
-    def open(self, source: "Source", printer: Printer, slices: slice | None = None) -> "Scan":
+    def open(self, source: Source, printer: Printer, slices: slice | None = None) -> Scan:
         from parsrecon.io.reader import read_scan
 
         scan = read_scan(source.files, **vars(self) | self._files)

@@ -72,7 +72,7 @@ def reconstruct(
     )
     runner = Runner(reconstructor, device, scans=len(jobs) // batch.shard[1] or 1)
 
-    def open_scan(source: "Source") -> "Scan":
+    def open_scan(source: Source) -> Scan:
         scan = reader.open(source, printer, slices)
         if undersampler.is_asked_for:
             return undersampler.apply(scan, source.path, printer)
@@ -80,7 +80,7 @@ def reconstruct(
             printer.note(f"{source.path}: images already; --kind or --mask undersamples them first")
         return scan
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         row = reconstruct_job(jobs[source], runner, open_scan, printer.progress)
         if row["seconds"] is None:
             printer.note_skipped(row["output"])

@@ -46,7 +46,7 @@ class MaskChoice:
         return given
 
     @property
-    def settings(self) -> "MaskSettings":
+    def settings(self) -> MaskSettings:
         from parsrecon.simulation.masks import MaskSettings
 
         return MaskSettings(**self.given)
@@ -128,7 +128,7 @@ class Undersampler:
         except InputError as error:
             raise InputError(f"{self.mask}: {error}") from error
 
-    def mask_for(self, grid: tuple[int, int]) -> "np.ndarray":
+    def mask_for(self, grid: tuple[int, int]) -> np.ndarray:
         """A mask file keeps its own size."""
         if self._is_off_grid:
             raise SettingError("--trajectory needs --scan")
@@ -147,7 +147,7 @@ class Undersampler:
         mask = fingerprint(file) if file else asdict(self._pattern)
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
-    def apply(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
+    def apply(self, scan: Scan, name: Path, printer: Printer) -> Scan:
         from parsrecon.simulation.undersampling import undersample
 
         result = undersample(
@@ -168,7 +168,7 @@ class Undersampler:
             printer.note(f"{name}: k-space is simulated from magnitude images, {phase}")
         return result
 
-    def apply_if_full(self, scan: "Scan", name: Path, printer: Printer) -> "Scan":
+    def apply_if_full(self, scan: Scan, name: Path, printer: Printer) -> Scan:
         return (
             scan
             if scan.is_undersampled and not self.is_asked_for

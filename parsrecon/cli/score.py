@@ -62,7 +62,7 @@ def score(
 
     references = References(reference)
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         images, match = reader.open(source, printer), references.of(source)
         try:
             truth = Reader(key=reference_key).open(match, printer, slices)

@@ -214,7 +214,7 @@ def train(
     with printer.progress("training", 1) as update:
         seen = 0
 
-        def show(progress: "Progress") -> None:
+        def show(progress: Progress) -> None:
             nonlocal seen
             detail = f"step {progress.steps}, loss {number(progress.loss, '.3f')}"
             update(

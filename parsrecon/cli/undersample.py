@@ -54,10 +54,10 @@ def undersample(
     product = Product("undersample", "scan", SCAN_OUTPUTS, "undersampled", settings)
     jobs = batch.plan(targets, product, read)
 
-    def work(source: "Source") -> list[Row]:
+    def work(source: Source) -> list[Row]:
         job = jobs[source]
 
-        def write(record: "Recorder") -> None:
+        def write(record: Recorder) -> None:
             scan = undersampler.apply(reader.open(source, printer, slices), source.path, printer)
             results = {
                 "layout": scan.layout,

@@ -29,7 +29,7 @@ class Geometry:
     """NIfTI's `xyzt_units`; 2 is millimetres."""
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Geometry":
+    def from_json(cls, fields: dict[str, Any]) -> Geometry:
         geometry = cls(**fields)
         rows, columns, slices = geometry.spacing
         return replace(geometry, spacing=(rows, columns, slices))
@@ -41,14 +41,14 @@ class Geometry:
         axes.insert(self.slice_axis, 2)
         return axes
 
-    def starting_at(self, row: int, column: int, index: int) -> "Geometry":
+    def starting_at(self, row: int, column: int, index: int) -> Geometry:
         """The geometry of a part whose first voxel is at this row, column and slice."""
         shift = np.eye(4)
         shift[:3, 3] = np.take([row, column, index], self.volume_axes)
         sform, qform = (form and (form @ shift).tolist() for form in (self.sform, self.qform))
         return replace(self, sform=sform, qform=qform)
 
-    def of_slices(self, chosen: range, total: int) -> "Geometry":
+    def of_slices(self, chosen: range, total: int) -> Geometry:
         """The geometry of consecutive slices out of `total`."""
         if len(chosen) == total:
             return self

@@ -38,14 +38,14 @@ class Measurement(NamedTuple):
         """Whether the coil maps were estimated from this same k-space."""
         return bool(self.acquisition.sensitivities and self.acquisition.sensitivities.block)
 
-    def with_fixed_maps(self) -> "Measurement":
+    def with_fixed_maps(self) -> Measurement:
         """As if its maps had been given."""
         if not (coils := self.acquisition.sensitivities):
             return self
         given = Sensitivities(coils.maps, noise=coils.noise)
         return Measurement(self.kspace, self.acquisition.with_sensitivities(given))
 
-    def with_kspace(self, kspace: Array) -> "Measurement":
+    def with_kspace(self, kspace: Array) -> Measurement:
         """What a second run on other data would measure: estimated maps are estimated again."""
         coils = self.acquisition.sensitivities
         if not (coils and coils.block):

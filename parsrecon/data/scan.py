@@ -69,7 +69,11 @@ class Scan:
             object.__setattr__(self, "maps", maps_for(self.maps, self.coil_images_shape))
         for name, part, shape in (
             ("mask", self.masks, (len(self), *self.kspace.shape[2:])),
-            ("reference", self.reference, (len(self), *map(min, self.image_shape, self.grid))),
+            (
+                "reference",
+                self.reference,
+                (len(self), *map(min, self.image_shape, self.grid, strict=True)),
+            ),
         ):
             if part is not None and part.shape != shape:
                 raise InputError(f"the {name} must have shape {shape}, not {part.shape}")
@@ -80,7 +84,7 @@ class Scan:
     @classmethod
     def of_kspace(
         cls, kspace: np.ndarray, mask: np.ndarray | None = None, maps: np.ndarray | None = None
-    ) -> "Scan":
+    ) -> Scan:
         """A scan of centred (slice, [coil,] row, column) k-space.
 
         `mask` is (column,), (row, column) or (slice, row, column). Without it, the samples are
@@ -102,7 +106,7 @@ class Scan:
         return cls(stack, masks, maps=None if maps is None else maps_for(maps, stack.shape))
 
     @classmethod
-    def of_images(cls, images: Stack | np.ndarray) -> "Scan":
+    def of_images(cls, images: Stack | np.ndarray) -> Scan:
         """A fully sampled scan of real or complex (slice, [coil,] row, column) images.
 
         >>> Scan.of_images(np.ones((3, 32, 24))).kspace.shape
@@ -219,7 +223,7 @@ class Scan:
         """What to score against. A partial Fourier scan has none, unless its file does."""
         return self.reference if self.partial_fourier_gap.any() else self.full_images
 
-    def select(self, slices: slice | int) -> "Scan":
+    def select(self, slices: slice | int) -> Scan:
         """One slice, or a run of them with no gaps."""
         slices = slices if isinstance(slices, slice) else slice(slices, slices + 1)
         if slices.step not in (None, 1):
@@ -229,7 +233,7 @@ class Scan:
             raise InputError(f"it has slices 0 to {len(self) - 1} only; change --slices")
         return self._part(chosen, self.geometry.of_slices(chosen, len(self)))
 
-    def select_in_frames(self, slices: slice | int) -> "Scan":
+    def select_in_frames(self, slices: slice | int) -> Scan:
         """These slices of every frame. If a frame has only one, they count frames."""
         frames = self.geometry.frames
         depth = len(self) // frames
@@ -241,13 +245,13 @@ class Scan:
         chosen = [frame * depth + start + at for frame in range(frames) for at in range(len(part))]
         return self._part(chosen, replace(part.geometry, frames=frames))
 
-    def _part(self, chosen: Sequence[int], geometry: Geometry) -> "Scan":
+    def _part(self, chosen: Sequence[int], geometry: Geometry) -> Scan:
         stacks = {
             name: stack.select(chosen) for name, stack in vars(self).items() if type(stack) is Stack
         }
         return replace(self, geometry=geometry, **stacks)  # type: ignore[arg-type]
 
-    def noting(self, note: str) -> "Scan":
+    def noting(self, note: str) -> Scan:
         return replace(self, notes=(*self.notes, note))
 
 

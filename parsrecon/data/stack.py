@@ -15,22 +15,22 @@ class Stack:
     load: Callable[[int], np.ndarray]
 
     @classmethod
-    def of(cls, array: Any) -> "Stack":
+    def of(cls, array: Any) -> Stack:
         """A view of anything with a shape and an index, such as an HDF5 dataset."""
         return cls(tuple(array.shape), array.__getitem__)
 
     @classmethod
-    def repeat(cls, item: np.ndarray, count: int) -> "Stack":
+    def repeat(cls, item: np.ndarray, count: int) -> Stack:
         return cls((count, *item.shape), lambda _: item)
 
     def map(
         self, function: Callable[[np.ndarray], np.ndarray], shape: Sequence[int] | None = None
-    ) -> "Stack":
+    ) -> Stack:
         """Apply `function` to each slice as it is loaded. Give the `shape` if it changes."""
         item_shape = self.shape[1:] if shape is None else shape
         return Stack((len(self), *item_shape), lambda index: function(self.load(index)))
 
-    def select(self, indices: Sequence[int]) -> "Stack":
+    def select(self, indices: Sequence[int]) -> Stack:
         return Stack((len(indices), *self.shape[1:]), lambda index: self.load(indices[index]))
 
     def __len__(self) -> int:

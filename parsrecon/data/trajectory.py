@@ -40,7 +40,7 @@ class NonCartesianScan(Scan):
     @classmethod
     def of_readouts(
         cls, kspace: np.ndarray, trajectory: np.ndarray, shape: tuple[int, int] | None = None
-    ) -> "NonCartesianScan":
+    ) -> NonCartesianScan:
         """A scan of (slice, coil, readout, sample) k-space along (readout, sample, 2) points.
 
         They run from -N/2 to N/2, or from -0.5 to 0.5 if the image's `shape` is given.

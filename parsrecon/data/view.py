@@ -32,7 +32,7 @@ class View:
     @classmethod
     def of(
         cls, images: np.ndarray, geometry: Geometry | None = None, display: Display | None = None
-    ) -> "View":
+    ) -> View:
         """For magnitude images whose last axes are rows and columns."""
         geometry, display = geometry or Geometry(), display or Display()
         black, white = display.levels(float(images.max()) or 1) or (0, tissue_white(images))
@@ -46,7 +46,7 @@ class View:
             view = view._clockwise()
         return view
 
-    def _radiological(self, geometry: Geometry) -> "View":
+    def _radiological(self, geometry: Geometry) -> View:
         """At the top is the head, or else the face. On the left is the right side, or the face."""
         if not (form := geometry.sform or geometry.qform):
             return self
@@ -67,7 +67,7 @@ class View:
             edges=top + right + bottom + left,
         )
 
-    def _clockwise(self) -> "View":
+    def _clockwise(self) -> View:
         return replace(
             self,
             is_transposed=not self.is_transposed,

@@ -40,7 +40,7 @@ def decoding() -> Iterator[None]:
     try:
         with _system_errors():
             yield
-    except (ParsreconError, ImportError):
+    except ParsreconError, ImportError:
         raise
     except Exception as error:
         raise damaged(_summary(error)) from error

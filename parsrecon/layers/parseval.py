@@ -37,7 +37,7 @@ class ParsevalConstraint(keras.constraints.Constraint):  # type: ignore[name-def
         self.row_share, self.non_expansive = row_share, non_expansive
 
     @property
-    def initializer(self) -> "_ParsevalStart":
+    def initializer(self) -> _ParsevalStart:
         """A random kernel that meets the constraint exactly."""
         return _ParsevalStart(self.non_expansive)
 

@@ -59,7 +59,7 @@ class Reconstructor(ABC):
         """The complex image, (batch, row, column)."""
         return acquisition.combine(self.coil_images(kspace, acquisition))
 
-    def for_scan(self, scan: Scan) -> "Reconstructor":
+    def for_scan(self, scan: Scan) -> Reconstructor:
         """The method as it runs on `scan`, with any setting that was left open chosen."""
         return self
 

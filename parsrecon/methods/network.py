@@ -28,7 +28,7 @@ class Network(Reconstructor):
         # One object for each choice, so that what was compiled for it is found again.
         self._variants: dict[Any, Network] = {(model.architecture, None): self}
 
-    def for_scan(self, scan: Scan) -> "Network":
+    def for_scan(self, scan: Scan) -> Network:
         architecture = self.model.architecture.suited_to(
             scan.typical_mask | scan.padding, scan.coils
         )

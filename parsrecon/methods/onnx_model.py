@@ -35,7 +35,7 @@ class _Input(NamedTuple):
     dtype: str
 
     @classmethod
-    def of(cls, node: Any) -> "_Input":
+    def of(cls, node: Any) -> _Input:
         kind = node.type.removeprefix("tensor(").removesuffix(")")
         shape = tuple(size if isinstance(size, int) else None for size in node.shape)
         return cls(node.name, shape, _DTYPES.get(kind, kind))

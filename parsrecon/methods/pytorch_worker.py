@@ -25,7 +25,7 @@ def send(stream: IO[bytes], **arrays: Any) -> None:
     stream.flush()
 
 
-def receive(stream: IO[bytes]) -> "dict[str, np.ndarray]":
+def receive(stream: IO[bytes]) -> dict[str, np.ndarray]:
     """Empty once the other side has gone."""
     size = int.from_bytes(stream.read(8), "little")
     return dict(np.load(io.BytesIO(stream.read(size)))) if size else {}
@@ -47,7 +47,7 @@ def _refuse_training_mode(called: Any, _: Any) -> None:
 
 
 class _Model:
-    def __init__(self, file: str, factory: str, arguments: "dict[str, Any]") -> None:
+    def __init__(self, file: str, factory: str, arguments: dict[str, Any]) -> None:
         self._model = _rules.factory_in(file, factory)(**arguments)
         import torch
 
@@ -63,7 +63,7 @@ class _Model:
         torch.backends.cudnn.deterministic = True
         torch.nn.modules.module.register_module_forward_pre_hook(_refuse_training_mode)
 
-    def answer(self, request: "dict[str, np.ndarray]") -> np.ndarray:
+    def answer(self, request: dict[str, np.ndarray]) -> np.ndarray:
         """The image or, given the gradient with respect to it, those for the k-space and maps."""
         import torch
 

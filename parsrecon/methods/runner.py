@@ -141,7 +141,7 @@ class Runner:
             indices = range(len(scan))[at * size : (at + 1) * size]
             group = [measure(scan, index, method.sets) for index in indices]
             with np.errstate(all="ignore"):
-                return list(map(finish, indices, group, engine(method, group)))
+                return list(map(finish, indices, group, engine(method, group), strict=True))
 
         groups = in_parallel(reconstruct_group, math.ceil(len(scan) / size), self.jobs)
         return itertools.chain.from_iterable(groups)

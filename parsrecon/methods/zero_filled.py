@@ -23,7 +23,7 @@ class ZeroFilled(Reconstructor):
         # One object for each bound, so that what was compiled for it is found again.
         self._variants = {gain_bound: self}
 
-    def for_scan(self, scan: Scan) -> "ZeroFilled":
+    def for_scan(self, scan: Scan) -> ZeroFilled:
         gain = scan.gridding_gain if isinstance(scan, NonCartesianScan) else 1.0
         variant = self._variants.setdefault(gain, ZeroFilled(gain))
         variant.label = self.label

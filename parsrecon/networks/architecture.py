@@ -55,7 +55,7 @@ class Architecture(ABC):
         """`sizes`, with what `parsrecon train` takes in place of a field turned into that field."""
         return sizes
 
-    def with_max_gain(self, max_gain: float) -> "Architecture | None":
+    def with_max_gain(self, max_gain: float) -> Architecture | None:
         """The same weights' network under another limit, if it has a dial for that."""
         return None
 
@@ -64,7 +64,7 @@ class Architecture(ABC):
         """Whether `suited_to` sets its limit, with several coils."""
         return False
 
-    def suited_to(self, mask: np.ndarray, coils: int) -> "Architecture":
+    def suited_to(self, mask: np.ndarray, coils: int) -> Architecture:
         """With any setting that was left open chosen for this (row, column) mask."""
         return self
 

@@ -91,14 +91,14 @@ class Ridge(Architecture):
         plan = Stages.over_relaxed if self.over_relaxed else Stages.plain
         return plan(max_gain or self._limit)
 
-    def with_max_gain(self, max_gain: float) -> "Ridge":
+    def with_max_gain(self, max_gain: float) -> Ridge:
         return replace(self, max_gain=max_gain)
 
     @property
     def chooses_gain(self) -> bool:
         return self.max_gain is None
 
-    def suited_to(self, mask: np.ndarray, coils: int) -> "Ridge":
+    def suited_to(self, mask: np.ndarray, coils: int) -> Ridge:
         if self.chooses_gain and coils > 1:
             return self.with_max_gain(gain_for_coils(mask, coils))
         return self

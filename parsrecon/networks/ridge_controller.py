@@ -31,7 +31,7 @@ class StageSettings(NamedTuple):
     carry: Array
     """From -1 to 1: what is kept of the coil images' part that the maps cannot explain."""
 
-    def at(self, index: Array) -> "StageSettings":
+    def at(self, index: Array) -> StageSettings:
         """One stage's. A product picks it, since that has a cheap gradient under XLA."""
         ops = ops_for(self.carry)
         places = ops.real_like(np.arange(self.carry.shape[0])[None], self.carry)
@@ -42,7 +42,7 @@ class StageSettings(NamedTuple):
         )
         return StageSettings(RidgePenalty(*penalty), step, carry)
 
-    def without_step(self, number: Array) -> "StageSettings":
+    def without_step(self, number: Array) -> StageSettings:
         """With no data step in stage `number`, counted from 1."""
         ops, steps = ops_for(self.carry), self.data_step
         numbers = ops.real_like(np.arange(1, steps.shape[0] + 1).reshape(-1, 1, 1, 1, 1), steps)

@@ -23,7 +23,7 @@ class Stages(NamedTuple):
     """Of over-relaxed steps: the most that is filled in, over the data's norm."""
 
     @classmethod
-    def plain(cls, max_gain: float) -> "Stages":
+    def plain(cls, max_gain: float) -> Stages:
         """Steps of τ = 1, after a first one that may be softer. Their number grows as L²."""
         whole, remainder = divmod(max_gain**2 - 1, 1)
         # Rounding the share down keeps rounding from lifting the bound past the limit.
@@ -33,7 +33,7 @@ class Stages(NamedTuple):
         return cls(int(whole) + 1, whole + share, share) if share > 0 else cls(int(whole), whole)
 
     @classmethod
-    def over_relaxed(cls, max_gain: float) -> "Stages":
+    def over_relaxed(cls, max_gain: float) -> Stages:
         """Fewer, longer steps, whose number grows as L."""
         number = min(math.ceil(max_gain**2), round(4 + 1.5 * max_gain), round(8 + max_gain))
         return cls(number, max_gain**2 - 1, fill_limit=0.3 * (max_gain - 1))

@@ -41,14 +41,14 @@ class Acquisition(Operator):
         self.compressed_from = compressed_from
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Acquisition"]) -> "Acquisition":
+    def concatenate(cls, parts: Sequence[Acquisition]) -> Acquisition:
         """One batch of several, to run a method on. It keeps no record of what was estimated."""
         coils = [part.sensitivities for part in parts if part.sensitivities]
         sampling = parts[0].sampling.concatenate([part.sampling for part in parts])
         if not coils:
             joined = cls(sampling)
-            if parts[0].calibration is not None:
-                joined.calibration = np.concatenate([part.calibration for part in parts])
+            if apart := [part.calibration for part in parts if part.calibration is not None]:
+                joined.calibration = np.concatenate(apart)
             return joined
         levels = [each.noise for each in coils if each.noise is not None]
         maps = np.concatenate([each.maps for each in coils])

@@ -54,7 +54,7 @@ def reference_of(scan: Scan, index: int) -> np.ndarray | None:
     return np.abs(truth[0]) if truth else None
 
 
-def view_of(scan: Scan, found: "Finding", display: Display | None) -> View:
+def view_of(scan: Scan, found: Finding, display: Display | None) -> View:
     """By the reference, if there is one, so that no method sets its own window."""
     reference = reference_of(scan, found.slice)
     return View.of(found.clean if reference is None else reference, scan.geometry, display)
@@ -70,7 +70,7 @@ def map_top(maps: Sequence[np.ndarray]) -> float:
 
 
 def attack_figure(
-    findings: Sequence["Finding"], scan: Scan, display: Display | None = None
+    findings: Sequence[Finding], scan: Scan, display: Display | None = None
 ) -> Figure:
     """A row for each of the worst findings. The maps of one budget share a scale."""
     cut = sorted(found.gain for found in findings)[-_MOST_ROWS:][0]
@@ -104,7 +104,7 @@ def attack_figure(
     return sheet(strips, view)
 
 
-def as_image(found: "Finding", kspace: np.ndarray) -> np.ndarray:
+def as_image(found: Finding, kspace: np.ndarray) -> np.ndarray:
     coil_images = found.measured.acquisition.zero_filled_coils(kspace[None])
     return crop(root_sum_of_squares(coil_images)[0], found.clean.shape)
 

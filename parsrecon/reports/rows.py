@@ -41,7 +41,7 @@ _CURVE_KEYS = (
 )
 
 
-def finding_row(found: "Finding | Row") -> Row:
+def finding_row(found: Finding | Row) -> Row:
     """A row, such as an earlier run's, stays as it is."""
     if isinstance(found, dict):
         return found
@@ -59,7 +59,7 @@ def relabelled(row: Row, method: str | None, transferred_from: str | None = None
     return row
 
 
-def local_row(local: "LocalGains") -> Row:
+def local_row(local: LocalGains) -> Row:
     return {
         "jacobian_singular_values": local.spectrum and local.spectrum.singular_values,
         "noise_amplification": local.typical_noise,
@@ -67,11 +67,11 @@ def local_row(local: "LocalGains") -> Row:
     }
 
 
-def _attacks_row(attacks: "Attacks") -> Row:
+def _attacks_row(attacks: Attacks) -> Row:
     return finding_row(attacks.strongest) | {key: attacks.mean(key) for key in _SCORES}
 
 
-def audit_row(audit: "Audit", audited: "AuditedScan") -> Row:
+def audit_row(audit: Audit, audited: AuditedScan) -> Row:
     from parsrecon.robustness.sampling import ACCELERATIONS
 
     headline, sampling = _attacks_row(audit.headline), audit.sampling

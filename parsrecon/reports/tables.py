@@ -62,7 +62,7 @@ def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
     ]
 
 
-def finding_rows(findings: Sequence["Finding | Row"]) -> Rows:
+def finding_rows(findings: Sequence[Finding | Row]) -> Rows:
     """The thesis's Table 6.1, with random noise and the proved bound beside it."""
     return [
         {
@@ -140,7 +140,7 @@ def detail_rows(rows: Sequence[Row]) -> Rows:
     ]
 
 
-def coverage_lines(findings: Sequence["Finding | Row"]) -> list[str]:
+def coverage_lines(findings: Sequence[Finding | Row]) -> list[str]:
     """What each method's bound covers, to stand under a table of findings."""
     rows = [row for row in map(finding_row, findings) if row["scan_gain_bound"] is not None]
     lines = (

@@ -41,7 +41,7 @@ def coverage_text(assumptions: Iterable[str]) -> str:
     return f"for any error in the measured samples, if {' and '.join(conditions)}"
 
 
-def method_bound_text(method: "Reconstructor") -> str:
+def method_bound_text(method: Reconstructor) -> str:
     """A method's bound and all that it covers, with no scan at hand."""
     if not (proof := method.certificate):
         return "no bound is proved"
@@ -56,7 +56,7 @@ def method_bound_text(method: "Reconstructor") -> str:
     return text
 
 
-def scores_text(scores: "Scores") -> str:
+def scores_text(scores: Scores) -> str:
     psnr, ssim, nmse = number(scores.psnr), number(scores.ssim, ".4f"), number(scores.nmse, ".4g")
     return f"PSNR {psnr} dB, SSIM {ssim}, NMSE {nmse}"
 
@@ -73,7 +73,7 @@ def search_label(finding: Mapping[str, Any]) -> str:
     return " (approx. gradient)" * finding["approximate_gradient"]
 
 
-def local_text(local: "LocalGains") -> str:
+def local_text(local: LocalGains) -> str:
     noise = (
         f"noise in tissue {local.typical_noise:.2f} on average, {local.worst_noise:.2f} at the "
         "99th percentile"

@@ -186,9 +186,11 @@ class Attacker:
         trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
         results = list(in_parallel(lambda at: probe.reconstruct(trials[at]), len(trials)))
         changes = [result.image - probe.clean.image for result in results]
-        gain, *noise_gains = map(gain_of, changes, trials)
+        gain, *noise_gains = map(gain_of, changes, trials, strict=True)
         clean, *images = (crop(r.magnitude, scan.image_shape) for r in (probe.clean, *results))
-        magnitude_gain, *magnitude_noise_gains = map(gain_of, np.subtract(images, clean), trials)
+        magnitude_gain, *magnitude_noise_gains = map(
+            gain_of, np.subtract(images, clean), trials, strict=True
+        )
 
         truth, proof = scan.select(index).truth, probe.method.certificate
         before, after = (score(image, truth) if truth else None for image in (clean, images[0]))

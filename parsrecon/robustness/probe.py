@@ -126,7 +126,7 @@ class Probe:
         self.clean = self.reconstruct(np.zeros_like(measured.kspace))
         self.distance = Distance(self.clean.image, np.ones(self.clean.image.shape))
 
-    def with_fixed_maps(self) -> "Probe":
+    def with_fixed_maps(self) -> Probe:
         return Probe(self._differentiator, self.measured.with_fixed_maps())
 
     def reconstruct(self, perturbation: np.ndarray) -> Reconstruction:

@@ -60,7 +60,7 @@ class Checkpoint:
         )
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         try:
             arrays, record = read_weights(path, "checkpoint")
         except InputError as error:

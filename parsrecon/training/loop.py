@@ -162,7 +162,7 @@ class _Run:
         self._save_checkpoint()
         try:
             self._loop(started, on_step)
-        except (KeyboardInterrupt, WorkerLostError):
+        except KeyboardInterrupt, WorkerLostError:
             self._save_checkpoint()
             raise
         if self.replicas.is_chief:

@@ -116,7 +116,7 @@ def _cut_piece(
     """Flipped and rotated, as tall as `shape` and no wider. None if no tissue is found."""
     for _ in range(10):
         whole = turned(image, rng)
-        piece = cut(whole, tuple(map(min, shape, whole.shape)), rng)
+        piece = cut(whole, tuple(map(min, shape, whole.shape, strict=True)), rng)
         sizes = np.abs(piece)
         if sizes.mean() > 0.5 * np.abs(image).mean():
             tissue = np.flatnonzero(sizes.max(0) > 0.15 * sizes.max())
@@ -127,7 +127,7 @@ def _cut_piece(
 
 def widened(images: np.ndarray, shape: tuple[int, ...], is_mirrored: bool = False) -> np.ndarray:
     """Padded or cropped about the middle, to `shape` in the last two axes."""
-    images = crop(images, tuple(map(min, shape, images.shape[-2:])))
+    images = crop(images, tuple(map(min, shape, images.shape[-2:], strict=True)))
     margins = [(0, 0)] * (images.ndim - 2)
     margins += [(n // 2, n - n // 2) for n in np.subtract(shape, images.shape[-2:])]
     return np.pad(images, margins, "symmetric") if is_mirrored else np.pad(images, margins)

@@ -111,7 +111,7 @@ class Sampling:
             lines[: round(rng.uniform(1 / 8, 3 / 8 + 0.03) * len(lines))] = False
         if has_coils:
             most = _FEWEST_CENTRAL_LINES if self.mask else _MOST_CENTRAL_LINES
-            side = max(rng.integers(_FEWEST_CENTRAL_LINES, most + 1, 2))
+            side = int(rng.integers(_FEWEST_CENTRAL_LINES, most + 1, 2).max())
             mask = with_centre(mask, side if kind.is_lines else min(side, 18), kind.is_lines)
         return mask
 

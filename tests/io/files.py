@@ -13,7 +13,7 @@ def header(encoded, recon, limits=None, fov=None, trajectory="cartesian", prefix
         return f"<{prefix}{name}>{''.join(map(str, inside))}</{prefix}{name}>"
 
     def space(name, matrix, mm):
-        sizes, spans = (map(tag, "xyz", (*values, 1)[:3]) for values in (matrix, mm))
+        sizes, spans = (map(tag, "xyz", (*values, 1)[:3], strict=True) for values in (matrix, mm))
         return tag(name, tag("matrixSize", *sizes), tag("fieldOfView_mm", *spans))
 
     centre, maximum = limits or (encoded[1] // 2, encoded[1] - 1)

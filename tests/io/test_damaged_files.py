@@ -145,7 +145,7 @@ def check(name, folder, seeds):
         assert all(np.isfinite(part).all() for part in found)
         if has_checksums:
             assert len(found) == len(expected)
-            assert all(map(np.array_equal, found, expected))
+            assert all(map(np.array_equal, found, expected, strict=True))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -21,13 +21,13 @@ class StoredArray:
     dtype: np.dtype
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "StoredArray":
+    def of(cls, array: np.ndarray) -> StoredArray:
         return cls(array.shape, array.__getitem__, array.dtype)
 
     @classmethod
     def whole(
         cls, shape: tuple[int, ...], load: Callable[[], np.ndarray], dtype: np.dtype
-    ) -> "StoredArray":
+    ) -> StoredArray:
         """For a format that can only be loaded all at once."""
 
         @functools.cache
@@ -41,7 +41,7 @@ class StoredArray:
         check_bytes(self.shape)
         return self.read((slice(None),) * len(self.shape))
 
-    def at(self, axis: int, number: int) -> "StoredArray":
+    def at(self, axis: int, number: int) -> StoredArray:
         """The part at this place on one axis, without that axis."""
         return StoredArray(
             (*self.shape[:axis], *self.shape[axis + 1 :]),
@@ -49,7 +49,7 @@ class StoredArray:
             self.dtype,
         )
 
-    def squeezed(self) -> "StoredArray":
+    def squeezed(self) -> StoredArray:
         array = self
         for axis in reversed(range(len(self.shape))):
             array = array.at(axis, 0) if self.shape[axis] == 1 else array

@@ -42,7 +42,7 @@ class Format:
     """The data has no signature, since its header is a file of its own."""
 
     @property
-    def driver(self) -> "Driver":
+    def driver(self) -> Driver:
         return pkgutil.resolve_name(f"{__name__}.{self.driver_name}")()
 
 
@@ -132,7 +132,7 @@ def output_extension(path: Path, allowed: tuple[str, ...]) -> str:
     return extension(path)
 
 
-def output_driver(path: Path, allowed: tuple[str, ...]) -> "Driver":
+def output_driver(path: Path, allowed: tuple[str, ...]) -> Driver:
     return FORMATS[EXTENSIONS[output_extension(path, allowed)]].driver
 
 
@@ -178,5 +178,5 @@ def file_format(path: Path) -> str:
     raise InputError(f"it is damaged, or not {', '.join(titles)} or {last}; convert it")
 
 
-def input_driver(path: Path) -> "Driver":
+def input_driver(path: Path) -> Driver:
     return FORMATS[file_format(path)].driver

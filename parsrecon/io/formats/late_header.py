@@ -49,6 +49,6 @@ def write_gzipped(path: Path, header: Callable[[], bytes], blocks: Iterable[byte
         )
 
 
-def _compressor() -> "zlib._Compress":
+def _compressor() -> zlib._Compress:
     # Floats gain little past level 1.
     return zlib.compressobj(1, wbits=-zlib.MAX_WBITS)

@@ -49,7 +49,7 @@ class Npy(Driver):
         return {"array": StoredArray(shape, read, dtype)}
 
     def write_planes(self, path: Path, planes: Planes, record: LateRecord) -> None:
-        dtype = np.dtype(planes.dtype)
+        dtype: np.dtype = np.dtype(planes.dtype)
         header = {"descr": dtype.str, "fortran_order": False, "shape": planes.values.shape}
         with replacing(path) as partial, partial.open("wb") as stream:
             np.lib.format.write_array_header_1_0(stream, header)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from parsrecon.io.faults import decoding
 from parsrecon.io.formats import has_hdf5_checksums
 from parsrecon.io.isolation.worker import allow, isolated
 from parsrecon.io.provenance import RECORD_NAME, decode_record
-
-Result = TypeVar("Result")
 
 # What the library spends on finding one chunk, as bytes of data.
 _CHUNK_OVERHEAD = 1000
@@ -46,7 +44,7 @@ class Hdf5File:
         self.datasets, self.attributes = self.run(_contents)
         self.record = decode_record(self.attributes.get(RECORD_NAME))
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(the h5py.File, *arguments)`."""
         self._check_version()
         if self._is_ours:
@@ -97,7 +95,7 @@ def _opened(path: Path) -> Iterator[Any]:
         yield file
 
 
-def _on_file(path: Path, function: Callable[..., Result], *arguments: Any) -> Result:
+def _on_file[Result](path: Path, function: Callable[..., Result], *arguments: Any) -> Result:
     with _opened(path) as file:
         return function(file, *arguments)
 

@@ -14,12 +14,10 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from parsrecon.errors import InputError, ParsreconError
 from parsrecon.io.faults import OUT_OF_MEMORY, damaged, parsing
-
-Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 2.0
 """The processor time for a step that handles next to no data."""
@@ -32,7 +30,7 @@ _IMPORT_PATH = os.pathsep.join(map(os.path.abspath, [*sys.path, str(Path(__file_
 _patience: float | None = None
 
 
-def isolated(function: Callable[..., Result], *arguments: Any) -> Result:
+def isolated[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, run in the worker. It should call `allow` before each step."""
     return _own_worker().call(function, arguments)
 
@@ -79,7 +77,7 @@ class _Worker:
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
 
-    def call(self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    def call[Result](self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
         request = pickle.dumps((function, arguments, PATIENCE_SECONDS))
         with self._lock:
             is_fresh = self._process is None
@@ -99,7 +97,7 @@ class _Worker:
             self._process.stdin.flush()
             result, error = pickle.load(self._process.stdout)
             return result, error, 0
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except BrokenPipeError, EOFError, pickle.UnpicklingError:
             self._process.kill()
             status = self._process.wait() or 1
             self.stop()

@@ -116,7 +116,7 @@ def _averaged(array: StoredArray) -> StoredArray:
 
     def read(index: tuple[Any, ...]) -> np.ndarray:
         before, own, after = index[:_AVERAGE], index[_AVERAGE], index[_AVERAGE + 1 :]
-        total = hits = np.float32(0)
+        total = hits = np.zeros((), np.float32)
         for at in range(array.shape[_AVERAGE]):
             values = array.read(
                 (*before, at if isinstance(own, int) else slice(at, at + 1), *after)

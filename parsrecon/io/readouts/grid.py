@@ -56,7 +56,7 @@ class Grid:
         lines[self.steps(readouts)[:, 0]] = True
         return np.outer(along, lines)
 
-    def accumulate(self, readouts: np.ndarray, load: Loader, sums: "Sums") -> None:
+    def accumulate(self, readouts: np.ndarray, load: Loader, sums: Sums) -> None:
         size = self.shape[0]
         places = zip(self.starts(readouts).tolist(), self.steps(readouts).tolist(), strict=True)
         for readout, values, (start, steps) in zip(readouts, load(readouts), places, strict=True):

@@ -105,7 +105,7 @@ def _repeated(images: list[np.ndarray]) -> list[str]:
         keys = np.vstack([image["steps"].T, image["average"]])
         order = np.lexsort(keys)
         is_repeat = ~np.diff(keys[:, order]).any(0)
-        count += is_repeat.sum()
+        count += int(is_repeat.sum())
         if (np.abs(np.diff(image["position"][order], axis=0)[is_repeat]) > SAME_PLACE_MM).any():
             raise InputError(
                 "readouts at different positions have the same counters; number their slices"

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,10 +16,8 @@ from parsrecon.io.readouts.calibration import Parts
 from parsrecon.io.readouts.grid import Grid, Sums
 from parsrecon.io.readouts.table import Encoding, Loader
 
-Item = TypeVar("Item")
 
-
-def keeping_last(function: Callable[[int], Item]) -> Callable[[int], Item]:
+def keeping_last[Item](function: Callable[[int], Item]) -> Callable[[int], Item]:
     """The slices of a volume share one result, and may ask for it from several threads."""
     recent, lock = functools.lru_cache(1)(function), threading.Lock()
 
@@ -40,7 +37,7 @@ class Slicing:
 
     @property
     def _image_shape(self) -> tuple[int, ...]:
-        return tuple(map(min, self.encoding.image_shape, self.grid.shape))
+        return tuple(map(min, self.encoding.image_shape, self.grid.shape, strict=True))
 
     @property
     def _margins(self) -> np.ndarray:

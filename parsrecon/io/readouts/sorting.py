@@ -132,7 +132,7 @@ def noise_scan(table: np.ndarray, coils: int, load: Loader) -> np.ndarray | None
     readouts = table[(table["role"] == Role.NOISE) & (table["coils"] == coils)][:_NOISE_READOUTS]
     if not len(readouts):
         return None
-    noise = np.concatenate(list(map(kept_samples, readouts, load(readouts))), 1)
+    noise = np.concatenate(list(map(kept_samples, readouts, load(readouts), strict=True)), 1)
     if not np.isfinite(noise).all():
         raise InputError("its noise scan holds NaN or infinity; convert it again")
     return noise

@@ -119,7 +119,7 @@ def _gathered(
     shape: tuple[int, int] | None = None,
 ) -> np.ndarray:
     """(coil or column, readout, sample). Zeros follow short readouts, and too few."""
-    kept = list(map(kept_samples, readouts, load(readouts)))
+    kept = list(map(kept_samples, readouts, load(readouts), strict=True))
     if len({len(each) for each in kept}) > 1:
         raise InputError("its readouts differ in their number of coordinates; convert it again")
     mask = _mask(readouts, shape)

@@ -35,7 +35,7 @@ class Protocol:
     """What the operator chose. A setting of 0 is left out."""
 
     @classmethod
-    def parse(cls, text: str) -> "Protocol":
+    def parse(cls, text: str) -> Protocol:
         start = text.find("MeasYaps\0")
         stop = text.find("### ASCCONV END", start)
         if min(start, stop) < 0:

@@ -93,7 +93,7 @@ def test_slices_need_their_axes_named():
 
 def test_each_of_barts_frames_has_its_own_spokes():
     turned = np.stack([TrajectorySettings("radial", 9).draw(GRID, at) for at in range(4)])
-    samples = np.stack(list(map(samples_of, IMAGES, turned)))
+    samples = np.stack(list(map(samples_of, IMAGES, turned, strict=True)))
     in_time = (slice(None),) * 4 + (None,) * 6
     trajectory = np.concatenate([turned, 0 * turned[..., :1]], -1).T[:, :, :, None][in_time]
     scan = parsrecon.read_scan(
