@@ -31,6 +31,8 @@ from parsrecon.robustness.attack import Attacker, Finding, Objective, Search
 from parsrecon.robustness.audit import OBJECTIVE, Audit, AuditedScan, audit_searches
 from parsrecon.simulation.masks import MaskSettings
 from parsrecon.simulation.undersampling import undersample
+from parsrecon.training.checkpoint import curve_path
+from parsrecon.training.cluster import worker_place
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.loop import TrainResult, fit
 from parsrecon.training.settings import TrainSettings
@@ -250,10 +252,18 @@ def train(
     `Model`, its file, or `parseval` for the bundled one. `parseval` and `max_gain` are as the
     command's options, and `settings` are the fields of `TrainSettings`.
     """
+    # Matplotlib is slow to import, and no other call here needs it.
+    from parsrecon.reports.training import save_learning_curve
+
     read = [Path(name) for name in (start, settings.get("vgg")) if isinstance(name, str | Path)]
     chosen = TrainSettings(**settings)
-    start = starting_point(start, parseval, max_gain, not chosen.sampling.trajectory)
+    first = starting_point(start, parseval, max_gain, not chosen.sampling.trajectory)
     data, val = (None if paths is None else _listed(paths) for paths in (data, val))
     sources, held_out = training_sources(data, val, Path(output), read)
     training, validation, _ = training_sets(sources, held_out)
-    return fit(start, training, validation, Path(output), chosen, resume)
+    if not any(item.is_cartesian for item in training):
+        first = starting_point(start, parseval, max_gain, is_cartesian=False)
+    result = fit(first, training, validation, Path(output), chosen, resume)
+    if worker_place()[0] == 0:
+        save_learning_curve(result, curve_path(Path(output)))
+    return result

@@ -27,6 +27,7 @@ ARCHITECTURE_NAMES = tuple(ARCHITECTURES)
 POINT_KINDS = ("uniform", "gaussian", "radial", "level", "poisson")
 LINE_KINDS = ("gaussian-lines", "random", "equispaced", "equispaced-fraction")
 KINDS = POINT_KINDS + LINE_KINDS
+LOSSES = ("log-mse", "l1", "ssim")
 DEVICES = ("auto", "numpy", "cpu", "gpu")
 TRAJECTORY_KINDS = ("radial", "radial-even", "spiral")
 MIXED_TRAJECTORIES = "mixed"

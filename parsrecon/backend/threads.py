@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -67,7 +67,7 @@ def stop_if_given_up() -> None:
 
 def in_parallel[Item](
     load: Callable[[int], Item], count: int, cores: int | None = None
-) -> Iterator[Item]:
+) -> Generator[Item]:
     """`load(0)` to `load(count - 1)` in order, with threads working a little ahead.
 
     Each thread gets its share of the cores, for any parallel work of its own.

@@ -6,7 +6,7 @@ from pathlib import Path
 from parsrecon.batches.files import Paths, check_apart, identity
 from parsrecon.batches.plan import record_of, source_files
 from parsrecon.io.discovery import Source, find_sources
-from parsrecon.training.checkpoint import checkpoint_path, history_path
+from parsrecon.training.checkpoint import written_files
 
 Data = Sequence[str | Path] | None
 
@@ -15,10 +15,9 @@ def training_sources(
     data: Data, val: Data, output: Path, also_read: Paths
 ) -> tuple[list[Source] | None, list[Source] | None]:
     """The scans to train and to validate on. Refuses a run that would write over what it reads."""
-    written = [output, checkpoint_path(output), history_path(output)]
-    earlier = {
-        identity(path) for path in written if record_of(path).get("kind") in ("model", "checkpoint")
-    }
+    written = written_files(output)
+    kinds = ("model", "checkpoint", "learning curve")
+    earlier = {identity(path) for path in written if record_of(path).get("kind") in kinds}
 
     def find(paths: Data) -> list[Source] | None:
         if paths is None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from parsrecon.backend.threads import using_cores
 from parsrecon.batches.files import check_free
 from parsrecon.batches.targets import Targets
 from parsrecon.cli import options
@@ -14,6 +15,7 @@ from parsrecon.cli.reading import Reader, reader_options
 from parsrecon.cli.sampling import MaskChoice, mask_options
 from parsrecon.cli.targets import reading_settings
 from parsrecon.errors import SettingError
+from parsrecon.names import LOSSES
 from parsrecon.reports.text import method_bound_text, number
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def _check_outputs(path: Path, resume: bool, force: bool) -> None:
-    from parsrecon.training.checkpoint import check_output, checkpoint_path, history_path
+    from parsrecon.training.checkpoint import check_output, checkpoint_path, written_files
 
     check_output(path, resume)
     checkpoint = checkpoint_path(path)
@@ -29,7 +31,7 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
         raise SettingError(
             f"{checkpoint} is from an unfinished run; add --resume, or --force to start again"
         )
-    for written in (path, history_path(path), checkpoint):
+    for written in written_files(path):
         check_free(written, force or resume)
 
 
@@ -54,7 +56,13 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
 )
 @click.option("--steps", type=int, help="Stop after this many steps.")
 @click.option("--epochs", type=float, help="Stop after this many passes over the data's pixels.")
-@click.option("--minutes", type=float, help="Stop after this long.")
+@click.option("--minutes", type=float, help="Stop after training for this long.")
+@click.option(
+    "--loss",
+    type=click.Choice(LOSSES),
+    default=LOSSES[0],
+    help="What training makes small: the logarithm of the squared error, L1, or 1 - SSIM.",
+)
 @click.option(
     "--optimizer", type=click.Choice(["adam", "sgd"]), default="adam", help="SGD has momentum 0.9."
 )
@@ -68,7 +76,7 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
 @click.option(
     "--batch-size",
     type=int,
-    show_default="16 for each GPU; for each CPU 1, or 4 for a U-Net",
+    show_default="16 for each GPU; on a CPU its cores, from 2 to 8, or 4 for a U-Net",
     help="Patches in a step, over all devices. Those that do not fit in memory run in pieces.",
 )
 @click.option(
@@ -133,6 +141,7 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
 @reader_options
 @options.seed_option
 @options.device_option
+@click.option("-j", "--jobs", type=click.IntRange(1), show_default="all", help="Cores to use.")
 @options.printer_options
 def train(
     data: tuple[Path, ...],
@@ -151,9 +160,10 @@ def train(
 ) -> None:
     """Train a reconstruction network.
 
-    DATA are fully sampled scans or images, in files or folders; with none, it trains on generated
-    phantoms. With no limit it stops when validation stalls, or after 10 minutes. The best model so
-    far is kept in the output, with a loss history and a checkpoint beside it.
+    DATA are scans or images, in files or folders; with none, it trains on generated phantoms.
+    Undersampled scans train self-supervised, by predicting samples that are held out. With no
+    limit it stops when validation stalls, or after 10 minutes. The best model so far is kept in
+    the output, with a loss history, a learning curve and a checkpoint beside it.
 
     \b
     Examples:
@@ -165,8 +175,9 @@ def train(
     from parsrecon.batches.training import training_sources
     from parsrecon.methods.network import Network
     from parsrecon.networks.architecture import Model
+    from parsrecon.reports.training import outcome_lines, save_learning_curve
     from parsrecon.simulation.trajectories import full_spokes
-    from parsrecon.training.checkpoint import checkpoint_path, history_path
+    from parsrecon.training.checkpoint import checkpoint_path, curve_path, history_path
     from parsrecon.training.cluster import worker_place
     from parsrecon.training.dataset import training_sets
     from parsrecon.training.defences import Defences
@@ -194,20 +205,31 @@ def train(
     if not data:
         printer.note("no data was given, so this trains on generated phantoms")
     silent = Printer(quiet=True)
-    training, validation, notice = training_sets(
-        sources,
-        held_out,
-        lambda source: reader.open(source, silent),
-        Printer(quiet=not is_chief).note,
-        reading_settings(reader),
-    )
+    files = len({source.path for source in (*(sources or ()), *(held_out or ()))})
+    with printer.progress(f"reading {files} files", files) as advance, using_cores(settings.jobs):
+        training, validation, notice = training_sets(
+            sources,
+            held_out,
+            lambda source: reader.open(source, silent),
+            Printer(quiet=not is_chief).note,
+            reading_settings(reader),
+            advance,
+        )
+    if not any(item.is_cartesian for item in training):
+        start = network.start(is_cartesian=False)
     if spokes:
-        rate = min(1, spokes / full_spokes(training[0].load().shape))
+        rate = min(1, spokes / full_spokes(training[0].shape))
         settings = replace(settings, sampling=replace(sampling, fixed_rate=rate))
     architecture = start.architecture if isinstance(start, Model) else start
     printer.note(f"training on {len(training)} slices: {architecture.describe()}")
+    if count := sum(bool(item.load_undersampled) for item in training):
+        printer.note(
+            f"{'they' if count == len(training) else f'{count} of them'} are undersampled, so "
+            "training is self-supervised: it holds out measured samples, and predicts them"
+        )
     printer.note(notice)
-    own_printer.note_device(settings.device)
+    with using_cores(settings.jobs):
+        own_printer.note_device(settings.device)
     if architecture.is_adversarial and not settings.vgg:
         printer.note("the perceptual loss is off, since --vgg gave no weights for it")
 
@@ -235,15 +257,22 @@ def train(
     if not is_chief:
         return
     method = Network(result.model)
+    save_learning_curve(result, curve_path(path))
     printer.result(
         {
             "output": str(path),
             "architecture": architecture.describe(),
             "steps": result.steps,
             "val_psnr": result.val_psnr,
+            "start_psnr": result.start_psnr,
+            "bundled_psnr": result.bundled_psnr,
+            "wavelet_psnr": result.wavelet_psnr,
+            "has_helped": result.has_helped,
+            "is_self_supervised": result.is_self_supervised,
             "gain_bound": method.gain_bound,
             "history": str(history_path(path)),
+            "curve": str(curve_path(path)),
         },
-        f"{path}: {result.steps} steps, validation PSNR {result.val_psnr:.2f} dB, "
-        f"{method_bound_text(method)}",
+        f"{path}: {result.steps} steps, {method_bound_text(method)}",
+        *outcome_lines(result),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parsrecon.backend.arrays import Array
 from parsrecon.data.scan import Scan
 from parsrecon.data.stack import Stack
 from parsrecon.data.view import FOR_VIEWING
@@ -93,9 +94,19 @@ def score_scans(scan: Scan, reference: Scan, fit_scale: bool = False) -> Scores:
 
 
 def _ssim(truth: np.ndarray, image: np.ndarray) -> float:
-    """For a data range of 1: a 7 × 7 uniform window with the sample covariance."""
     if min(truth.shape) < _WINDOW:
         return math.nan
+    luminance, structure = ssim_terms(truth, image)
+    # An image and its negation would agree, as both terms are then near -1.
+    is_negated = (luminance < -0.5) & (structure < 0)
+    return float(np.mean(np.where(is_negated, -1, 1) * luminance * structure))
+
+
+def ssim_terms(truth: Array, image: Array) -> tuple[Array, Array]:
+    """The two maps whose product is SSIM, in the last two axes, on NumPy or TensorFlow.
+
+    They are for a data range of 1, and a 7 × 7 uniform window with the sample covariance.
+    """
     x, y, squares, product = map(
         _window_mean, (truth, image, truth * truth + image * image, truth * image)
     )
@@ -104,12 +115,10 @@ def _ssim(truth: np.ndarray, image: np.ndarray) -> float:
     structure = (2 * unbiased * (product - x * y) + 0.03**2) / (
         unbiased * (squares - means) + 0.03**2
     )
-    # An image and its negation would agree, as both terms are then near -1.
-    is_negated = (luminance < -0.5) & (structure < 0)
-    return float(np.mean(np.where(is_negated, -1, 1) * luminance * structure))
+    return luminance, structure
 
 
-def _window_mean(image: np.ndarray) -> np.ndarray:
-    rows, columns = (size - _WINDOW + 1 for size in image.shape)
-    tall = np.sum([image[at : at + rows] for at in range(_WINDOW)], 0)
-    return np.sum([tall[:, at : at + columns] for at in range(_WINDOW)], 0) / _WINDOW**2
+def _window_mean(image: Array) -> Array:
+    rows, columns = (size - _WINDOW + 1 for size in image.shape[-2:])
+    tall: Array = sum(image[..., at : at + rows, :] for at in range(_WINDOW))
+    return sum(tall[..., at : at + columns] for at in range(_WINDOW)) / _WINDOW**2

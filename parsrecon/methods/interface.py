@@ -21,7 +21,7 @@ class WrongModel(Exception):
 
 
 def factory_in(file: str, name: str) -> Any:
-    # TorchScript needs a module's name to be an identifier, which runpy's own is not.
+    # Compilers need a module's name to be an identifier, which runpy's own is not.
     if name not in (names := runpy.run_path(file, run_name="own_model")):
         raise WrongModel(f"is not there: the file defines no {name}")
     return names[name]
@@ -37,7 +37,7 @@ def interface_of(model: Any, function: Any) -> Interface:
     try:
         parameters = dict(inspect.signature(function).parameters)
     except ValueError:
-        # Compiled code, such as TorchScript, does not show its parameters.
+        # Compiled code does not show its parameters.
         return Interface(takes_only_lines=takes_only_lines)
     takes_image_shape = parameters.pop("image_shape", None) is not None
     kinds = [parameter.kind.name for parameter in parameters.values()]

@@ -31,19 +31,16 @@ def receive(stream: IO[bytes]) -> dict[str, np.ndarray]:
     return dict(np.load(io.BytesIO(stream.read(size)))) if size else {}
 
 
-def _refuse_training_mode(called: Any, _: Any) -> None:
+def _refuse_training_mode(module: Any, _: Any) -> None:
     """A function hides its modules, so that `eval` cannot reach them. Each is seen as it runs."""
-    # The parts of a scripted module run with no hooks.
-    for module in called.modules() if hasattr(called, "original_name") else [called]:
-        kinds = [getattr(module, "original_name", "")]
-        kinds += [kind.__name__ for kind in type(module).__mro__]
-        has_statistics = getattr(module, "track_running_stats", False)
-        is_dropout = any("Dropout" in kind for kind in kinds) and getattr(module, "p", 0) > 0
-        if getattr(module, "training", False) and (has_statistics or is_dropout):
-            raise _rules.WrongModel(
-                f"runs {kinds[0] or kinds[1]} in training mode, which is not the model that is "
-                "used; call .eval() on the network in your factory"
-            )
+    kinds = [kind.__name__ for kind in type(module).__mro__]
+    has_statistics = getattr(module, "track_running_stats", False)
+    is_dropout = any("Dropout" in kind for kind in kinds) and getattr(module, "p", 0) > 0
+    if module.training and (has_statistics or is_dropout):
+        raise _rules.WrongModel(
+            f"runs {kinds[0]} in training mode, which is not the model that is used; call .eval() "
+            "on the network in your factory"
+        )
 
 
 class _Model:

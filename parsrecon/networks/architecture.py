@@ -26,8 +26,8 @@ class Architecture(ABC):
     """Adam's rate, unless the user gives one."""
     is_faster_compiled: ClassVar[bool]
     """Whether XLA beats NumPy on a CPU."""
-    batch_size: ClassVar[int] = 1
-    """On a CPU, unless the user gives one."""
+    batch_size: ClassVar[int | None] = None
+    """On a CPU, unless the user gives one. None: an example for each core."""
     has_parseval_form: ClassVar[bool] = False
     has_batch_norm: ClassVar[bool] = False
     """If so, `cascade` takes `statistics`: see `UNet`."""

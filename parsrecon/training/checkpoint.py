@@ -112,5 +112,13 @@ def checkpoint_path(output: Path) -> Path:
     return output.with_name(f"{output.stem}.checkpoint.h5")
 
 
+def written_files(output: Path) -> list[Path]:
+    return [output, history_path(output), curve_path(output), checkpoint_path(output)]
+
+
+def curve_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.curve.png")
+
+
 def history_path(output: Path) -> Path:
     return output.with_name(f"{output.stem}.history.csv")

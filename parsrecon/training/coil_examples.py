@@ -1,31 +1,75 @@
 """Training examples with several coils: a whole slice is calibrated, and a strip of it is kept."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.calibration.block import calibration_block
-from parsrecon.calibration.compression import compression_matrix
-from parsrecon.calibration.espirit import coarse_calibration, interpolate_maps
+from parsrecon.calibration.compression import virtual_coils
+from parsrecon.calibration.espirit import estimate_sensitivities
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import fft2c
+from parsrecon.operators.sensitivities import Sensitivities
 from parsrecon.simulation.synthetic import complex_noise, loop_coils
 from parsrecon.training.patches import SliceDrawer, coarser, cut, turned, widened, with_phase
+from parsrecon.training.slices import COILS
 
-COILS = 8
-"""Every example has this many, some of them silent, so that few shapes are compiled."""
-_FOLDED_SHARE = 0.3
-_MOST_ROWS = 224
+_MOST_ROWS = 160
+_STRIP_PIXELS, _STRIP_ROWS = 5600, (24, 48)
 
 
-class CoilExample(NamedTuple):
+class CalibratedSlice(NamedTuple):
     coil_images: np.ndarray
-    """(coil, row, column), with a root-sum-of-squares of about 1."""
-    maps: np.ndarray
-    """(set, coil, row, column)."""
-    noise: np.floating
-    """As the calibration estimates it."""
+    """(coil, row, column)."""
+    maps: np.ndarray | None
+    """(set, coil, row, column). None for one coil."""
+    noise: np.floating | None
+    """As the calibration estimates it. None if the maps do not hold the image's phase."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.coil_images.nbytes + (0 if self.maps is None else self.maps.nbytes)
+
+    def strip(self, rows: int, rng: np.random.Generator) -> Self:
+        """Bright rows are drawn more often. Its root-sum-of-squares is about 1."""
+        rows = min(rows, self.coil_images.shape[1])
+        sizes = root_sum_of_squares(self.coil_images[..., ::4]).mean(1, dtype=float)
+        brightness = np.convolve(sizes**2, np.ones(rows), "valid")
+        top = rng.choice(len(brightness), p=brightness / brightness.sum())
+        images = self.coil_images[:, top : top + rows]
+        images = images / np.abs(images).max()
+        images /= np.sqrt(np.mean(np.abs(images) ** 2) * len(images))
+        if self.maps is None:
+            return self._replace(coil_images=images)
+        silent = ((0, COILS - len(images)), (0, 0), (0, 0))
+        maps = np.pad(self.maps[:, :, top : top + rows], ((0, 0), *silent))
+        return self._replace(coil_images=np.pad(images, silent), maps=maps)
+
+    def flipped(self, down: int, across: int) -> Self:
+        """Each is 1, or -1 to flip."""
+        maps = None if self.maps is None else self.maps[..., ::down, ::across]
+        return self._replace(coil_images=self.coil_images[..., ::down, ::across], maps=maps)
+
+    def without_phase(self) -> Self:
+        """With maps as other programs give them, whose phase is tied to one virtual coil."""
+        maps = np.asarray(self.maps)
+        phase = np.angle(virtual_coils(maps[0], 1))
+        return self._replace(maps=maps * np.exp(-1j * phase), noise=None)
+
+
+def strip_shape(width: int) -> tuple[int, int]:
+    return int(np.clip(8 * round(_STRIP_PIXELS / width / 8), *_STRIP_ROWS)), width
+
+
+def stacked(
+    strips: Sequence[CalibratedSlice], sets: int | None
+) -> tuple[np.ndarray, Sensitivities | None]:
+    images, maps, noise = (
+        None if parts[0] is None else np.stack(parts) for parts in zip(*strips, strict=True)
+    )
+    return np.asarray(images), None if maps is None else Sensitivities(maps[:, :sets], noise=noise)
 
 
 def simulated_slice(drawer: SliceDrawer, rng: np.random.Generator) -> np.ndarray:
@@ -44,57 +88,48 @@ def simulated_slice(drawer: SliceDrawer, rng: np.random.Generator) -> np.ndarray
     return maps * image.astype(np.complex64)
 
 
-def draw_example(
+def calibrated(
     coil_images: np.ndarray,
-    mask: np.ndarray,
-    is_strip: bool,
+    centre: np.ndarray,
+    is_lines: bool,
+    is_folded: bool,
     noise: float,
     rng: np.random.Generator,
-) -> CoilExample:
-    """A part of a slice with the shape of `mask`, and the maps that its calibration block gives."""
-    rows, columns = mask.shape
-    images = _reframed(_on_few_coils(coil_images, rng), columns, rng)
-    images = widened(images, (max(images.shape[1], rows) if is_strip else rows, columns))
-    images = images / np.sqrt(np.mean(np.abs(images) ** 2) * len(images))
+) -> CalibratedSlice:
+    """A slice as wide as the mask `centre`, with the maps that those samples give.
+
+    Under lines it may be taller than that mask.
+    """
+    rows, columns = centre.shape
+    images = _reframed(_on_few_coils(coil_images, rng), columns, is_folded, rng)
+    images = widened(images, (max(images.shape[1], rows) if is_lines else rows, columns))
+    images = images / np.abs(images).max()
+    images /= np.sqrt(np.mean(np.abs(images) ** 2) * len(images))
     # A real reference is as noisy as its data, so the noise goes into the target too.
     images += noise / np.sqrt(len(images)) * complex_noise(images.shape, rng)
     images = images.astype(np.complex64)
 
     grid = images.shape[1:]
-    block = calibration_block(np.broadcast_to(mask[0], grid) if is_strip else mask)
-    fields, level = coarse_calibration(block.of(fft2c(images))[None], block, grid)
-    brightness = np.convolve(root_sum_of_squares(images).mean(1) ** 2, np.ones(rows), "valid")
-    top = rng.choice(len(brightness), p=brightness / brightness.sum())
-    strip = slice(top, top + rows)
-    silent = ((0, COILS - len(images)), (0, 0), (0, 0))
-    maps = np.pad(interpolate_maps(fields, grid, images, strip), ((0, 0), *silent))
-    images = np.pad(images[:, strip], silent)
+    block = calibration_block(np.broadcast_to(centre[0], grid) if is_lines else centre)
+    coils = estimate_sensitivities(block.of(fft2c(images))[None], block, grid)
     # Flow and motion make the centre of a real k-space seem noisier than the rest.
-    level = np.float32(level[0] * rng.uniform(0.9, 1.4))
-    return CoilExample(images / np.sqrt(np.mean(np.abs(images) ** 2) * COILS), maps, level)
-
-
-def without_phase(maps: np.ndarray) -> np.ndarray:
-    """Maps as other programs give them, with their phase tied to one virtual coil."""
-    strongest = compression_matrix(maps[0], 1)[0].astype(np.complex64)
-    return maps * np.exp(-1j * np.angle(np.tensordot(strongest, maps[0], 1)))
+    level = np.float32(np.asarray(coils.noise)[0] * rng.uniform(0.9, 1.4))
+    return CalibratedSlice(images, coils.maps[0], level)
 
 
 def _on_few_coils(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.25:
         images = rng.permutation(images)[: rng.integers(min(4, len(images)), len(images) + 1)]
-    if len(images) <= COILS:
-        return images
-    matrix = compression_matrix(images[:, ::4, ::4], COILS)
-    return np.tensordot(matrix.astype(np.complex64), images, 1)
+    return images if len(images) <= COILS else virtual_coils(images, COILS)
 
 
-def _reframed(images: np.ndarray, columns: int, rng: np.random.Generator) -> np.ndarray:
+def _reframed(
+    images: np.ndarray, columns: int, is_folded: bool, rng: np.random.Generator
+) -> np.ndarray:
     """In another field of view, `columns` wide, into which the object may fold."""
     brightness = root_sum_of_squares(images).max(0)
     tissue = np.flatnonzero(brightness > 0.15 * brightness.max())
     span, middle = tissue[-1] + 1 - tissue[0], (tissue[0] + tissue[-1] + 1) // 2
-    is_folded = rng.random() < _FOLDED_SHARE
     view = round(span * (rng.uniform(0.75, 0.98) if is_folded else rng.uniform(1, 1.45)))
     view = max(view, columns)
     places = np.arange(images.shape[2]) - middle + view // 2 + round(rng.normal(0, 0.02) * view)

@@ -8,7 +8,7 @@ from parsrecon.backend.arrays import Array, norm, ops_for, squared_modulus, time
 from parsrecon.backend.runtime import tensorflow
 from parsrecon.errors import SettingError
 from parsrecon.networks.architecture import Weights
-from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.batch import TrainingBatch
 
 Map = Callable[[Array], Array]
 _ATTACK_STEPS = 2

@@ -2,8 +2,10 @@
 
 import json
 import math
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,16 @@ import numpy as np
 
 from parsrecon.backend.runtime import on_device
 from parsrecon.backend.signals import uninterrupted
+from parsrecon.backend.threads import in_parallel, using_cores
 from parsrecon.errors import ParsreconError, SettingError
 from parsrecon.methods.model_file import load_model, save_model
-from parsrecon.names import MIXED_TRAJECTORIES
+from parsrecon.methods.network import Network
+from parsrecon.methods.registry import load_method
+from parsrecon.names import DEFAULT_METHOD, MIXED_TRAJECTORIES
 from parsrecon.networks.architecture import Architecture, Model
 from parsrecon.networks.catalogue import build_architecture, describe_architecture
 from parsrecon.networks.stages import DEFAULT_GAIN, HIGHEST_GAIN, LOWEST_GAIN
+from parsrecon.training.batch import TrainingBatch
 from parsrecon.training.checkpoint import (
     Checkpoint,
     Progress,
@@ -25,20 +31,23 @@ from parsrecon.training.checkpoint import (
     checkpoint_path,
     history_path,
 )
-from parsrecon.training.dataset import TrainingSlice, data_fingerprint
-from parsrecon.training.examples import SQUARE, Examples, TrainingBatch
+from parsrecon.training.examples import SQUARE, Examples
 from parsrecon.training.replicas import Replicas, WorkerLostError
 from parsrecon.training.settings import TrainSettings
+from parsrecon.training.slices import TrainingSlice, data_fingerprint
 from parsrecon.training.step import Trainer
 from parsrecon.training.validation import Validation
 
 DEFAULT_MINUTES = 10
 _PATIENCE = 5
-_GPU_BATCH_SIZE = 16
+_GPU_BATCH_SIZE, _CPU_BATCH_SIZES = 16, (2, 8)
 _VALIDATIONS, _FEWEST_STEPS_APART, _MOST_STEPS_APART = 12, 100, 2000
 _CHECKPOINT_SECONDS = 30
 _WARM_UP_STEPS = 30
+_ENDLESS = 1 << 60
 _USUAL_GAIN_WITH_COILS = 10
+_LEAST_RISE = 0.05
+"""In dB. A smaller rise of the validation score is no sign that training helped."""
 
 
 class DivergedError(ParsreconError):
@@ -52,6 +61,17 @@ class TrainResult:
     steps: int
     val_psnr: float
     history: list[dict[str, float]]
+    start_psnr: float
+    bundled_psnr: float
+    wavelet_psnr: float
+    """On the same validation data: of the network before its first step, the bundled model and
+    `wavelet`. Workers other than the chief have NaN."""
+    is_self_supervised: bool
+    """All the scores are on held-out samples, for want of true images."""
+
+    @property
+    def has_helped(self) -> bool:
+        return not self.val_psnr < self.start_psnr + _LEAST_RISE
 
 
 def fit(
@@ -68,11 +88,42 @@ def fit(
     With several workers, each makes this call with the same arguments, and only the chief writes.
     """
     check_output(output, resume)
-    run = _Run(start, training, validation, output, settings, resume)
-    with on_device(settings.device):
-        run.train(on_step)
-    best = load_model(output) if run.replicas.is_chief else run.model()
-    return TrainResult(best, run.progress.steps, run.progress.best_psnr or 0, run.progress.history)
+    with using_cores(settings.jobs):
+        run = _Run(start, training, validation, output, settings, resume)
+        with on_device(settings.device):
+            run.train(on_step)
+        progress, is_chief = run.progress, run.replicas.is_chief
+        return TrainResult(
+            load_model(output) if is_chief else run.model(),
+            progress.steps,
+            progress.best_psnr or 0,
+            progress.history,
+            *(run.baselines() if is_chief else (math.nan, math.nan, math.nan)),
+            all(item.load_undersampled for item in validation),
+        )
+
+
+def _suited(
+    settings: TrainSettings, architecture: Architecture, slices: Sequence[TrainingSlice]
+) -> TrainSettings:
+    """The settings for this data. Refuses those that it gives no effect."""
+    sampling, full = settings.sampling, [item for item in slices if not item.load_undersampled]
+    if not full and (sampling.mask or sampling.fixed_rate or sampling.trajectory):
+        raise SettingError(
+            "undersampled scans train under their own sampling; drop the options that choose one"
+        )
+    if len(full) < len(slices) and architecture.is_adversarial:
+        raise SettingError("dagan's discriminator needs true images, so it needs full scans")
+    if any(item.load_undersampled and not item.is_cartesian for item in slices):
+        architecture.check_off_grid()
+    if full and not (sampling.mask or any(item.is_cartesian for item in full)):
+        sampling = replace(sampling, trajectory=sampling.trajectory or MIXED_TRAJECTORIES)
+    if sampling.coil_share is None:
+        share = sum(item.load_coils is not None for item in full) / (len(full) or 1)
+        sampling = replace(sampling, coil_share=share)
+    settings = replace(settings, sampling=sampling)
+    settings.check_against(architecture)
+    return settings
 
 
 class _Run:
@@ -93,17 +144,17 @@ class _Run:
         if not isinstance(start, Model):
             start = Model(start, start.initial_weights(np.random.default_rng(settings.seed)))
         self.architecture, self.training, self.output = start.architecture, training, output
-        if not (settings.sampling.mask or any(item.is_cartesian for item in training)):
-            kind = settings.sampling.trajectory or MIXED_TRAJECTORIES
-            settings = replace(settings, sampling=replace(settings.sampling, trajectory=kind))
-        settings.check_against(start.architecture)
-        if settings.sampling.coil_share is None:
-            share = sum(item.load_coils is not None for item in training) / len(training)
-            share = saved.recipe["sampling"]["coil_share"] if saved else share
+        if saved and settings.sampling.coil_share is None:
+            share = saved.recipe["sampling"]["coil_share"]
             settings = replace(settings, sampling=replace(settings.sampling, coil_share=share))
+        self.start, settings = start, _suited(settings, start.architecture, training)
         self.validation = Validation(validation, settings.sampling)
         self.examples = Examples(
-            training, settings.sampling, self.architecture.patch_multiple, self.architecture.sets
+            training,
+            settings.sampling,
+            settings.seed,
+            self.architecture.patch_multiple,
+            self.architecture.sets,
         )
         self.replicas = Replicas(settings.device)
         resumed_size = saved.recipe["batch_size"] if saved else None
@@ -124,7 +175,7 @@ class _Run:
         recipe["starting_point"] = "model" if self.is_fine_tuning else "random"
         # A model records no paths.
         recipe["vgg"] = bool(settings.vgg)
-        for changeable in ("steps", "epochs", "minutes", "device"):
+        for changeable in ("steps", "epochs", "minutes", "device", "jobs"):
             del recipe[changeable]
         self.recipe: dict[str, Any] = json.loads(json.dumps(recipe))
         if saved:
@@ -140,7 +191,10 @@ class _Run:
             self.trainer.restore(saved.optimizer)
 
     def _batch_size(self, given: int | None) -> int:
-        each = _GPU_BATCH_SIZE if self.replicas.has_gpus else self.architecture.batch_size
+        # By the machine's cores and not by `jobs`, which must not change the model.
+        cores = self.replicas.from_chief(np.clip(os.process_cpu_count() or 1, *_CPU_BATCH_SIZES))
+        on_cpu = self.architecture.batch_size or round(cores)
+        each = _GPU_BATCH_SIZE if self.replicas.has_gpus else on_cpu
         if given and given % self.replicas.size:
             raise SettingError(
                 f"a batch of {given} cannot be shared among {self.replicas.size} devices"
@@ -150,7 +204,7 @@ class _Run:
     def _epoch_steps(self) -> float:
         if not self.settings.epochs:
             return math.inf
-        patches = len(self.training) * self.training[0].load().size / math.prod(SQUARE)
+        patches = sum(math.prod(item.shape) for item in self.training) / math.prod(SQUARE)
         return math.ceil(self.settings.epochs * patches / self.batch_size)
 
     def train(self, on_step: Callable[[Progress], None]) -> None:
@@ -158,10 +212,12 @@ class _Run:
         # This also holds the chief back from writing until every worker has read the checkpoint.
         if self.replicas.from_chief(progress.steps) != progress.steps:
             raise SettingError("this worker's checkpoint is not the chief's; use a shared folder")
-        started = time.monotonic() - progress.seconds
         self._save_checkpoint()
+        first = progress.steps
         try:
-            self._loop(started, on_step)
+            # Threads draw the coming batches while a step is taken.
+            with closing(in_parallel(lambda at: self._draw(first + at), _ENDLESS)) as batches:
+                self._loop(batches, on_step)
         except KeyboardInterrupt, WorkerLostError:
             self._save_checkpoint()
             raise
@@ -169,13 +225,21 @@ class _Run:
             progress.write_history(history_path(self.output))
             checkpoint_path(self.output).unlink(missing_ok=True)
 
-    def _loop(self, started: float, on_step: Callable[[Progress], None]) -> None:
+    def baselines(self) -> tuple[float, float, float]:
+        psnr, first = self.validation.psnr, self.progress.history[0]
+        start = first["val_psnr"] if first["step"] == 0 else psnr(Network(self.start))
+        return start, psnr(load_method(DEFAULT_METHOD)), psnr(load_method("wavelet"))
+
+    def _loop(
+        self, batches: Iterator[list[TrainingBatch]], on_step: Callable[[Progress], None]
+    ) -> None:
         progress, saved_at = self.progress, self.progress.seconds
         # A model to fine-tune is the one to beat. A stop may have come just before a validation.
         if (self.is_fine_tuning and not progress.history) or self._is_validation_due():
             self._validate()
+        started = time.monotonic() - progress.seconds
         while self._fraction() < 1 and not self._has_stalled():
-            self._step()
+            self._step(next(batches))
             progress.seconds = self.replicas.from_chief(time.monotonic() - started)
             progress.fraction = self._fraction()
             is_due = self._is_validation_due()
@@ -193,14 +257,17 @@ class _Run:
         seconds = self.progress.seconds if seconds is None else seconds
         return max(steps / self.step_limit, seconds / self.second_limit)
 
-    def _step(self) -> None:
-        progress, settings = self.progress, self.settings
-        # Each step has its own streams, so a resumed run draws what an unbroken one would.
-        seed, each = (settings.seed, progress.steps), self.batch_size // self.replicas.size
-        batches = [
-            self.examples.draw(seed, range(place * each, (place + 1) * each))
+    def _draw(self, step: int) -> list[TrainingBatch]:
+        """A batch for each of this process's devices."""
+        each = self.batch_size // self.replicas.size
+        return [
+            self.examples.draw(step, range(place * each, (place + 1) * each))
             for place in self.replicas.places
         ]
+
+    def _step(self, batches: list[TrainingBatch]) -> None:
+        progress = self.progress
+        seed = (self.settings.seed, progress.steps)
         schedule = min(1, (progress.steps + 1) / _WARM_UP_STEPS, 1.5 * (1 - self._fraction()))
         options = self._dial(batches[0], np.random.default_rng([*seed, 2]))
         # A checkpoint must not have an update that its count of steps lacks.
@@ -254,7 +321,7 @@ class _Run:
 
     def _validate(self) -> None:
         model, progress, is_chief = self.model(), self.progress, self.replicas.is_chief
-        psnr = self.replicas.from_chief(self.validation.psnr(model) if is_chief else 0)
+        psnr = self.replicas.from_chief(self.validation.psnr(Network(model)) if is_chief else 0)
         if math.isnan(psnr):
             raise self._diverged()
         if is_chief and (progress.best_psnr is None or psnr > progress.best_psnr):

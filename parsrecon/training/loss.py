@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, squared_modulus
+from parsrecon.backend.arrays import Array, ops_for, peak, root_sum_of_squares, squared_modulus
 from parsrecon.backend.runtime import tensorflow
+from parsrecon.data.metrics import ssim_terms
+from parsrecon.names import LOSSES
 from parsrecon.networks.architecture import Architecture, Weights
 from parsrecon.training import gan
-from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.batch import TrainingBatch
 from parsrecon.training.settings import TrainSettings
 
 
@@ -30,6 +32,25 @@ def log_error(coil_images: Array, target: Array) -> Array:
     errors = (root_sum_of_squares(coil_images) - root_sum_of_squares(target)) ** 2
     errors += ops.sum(squared_modulus(coil_images - target), 1) / 4
     return ops.mean(ops.log(ops.mean(errors, (1, 2)) + 3e-4))
+
+
+def absolute_error(coil_images: Array, target: Array) -> Array:
+    """L1, of the magnitude images."""
+    ops = ops_for(coil_images)
+    return ops.mean(ops.abs(root_sum_of_squares(coil_images) - root_sum_of_squares(target)))
+
+
+def dissimilarity(coil_images: Array, target: Array) -> Array:
+    """1 - SSIM, of the magnitude images. The data range is each target's peak."""
+    ops, truth = ops_for(coil_images), root_sum_of_squares(target)
+    data_range = ops.stop_gradient(peak(truth))
+    luminance, structure = ssim_terms(
+        truth / data_range, root_sum_of_squares(coil_images) / data_range
+    )
+    return 1 - ops.mean(luminance * structure)
+
+
+_LOSSES = dict(zip(LOSSES, (log_error, absolute_error, dissimilarity), strict=True))
 
 
 class TrainingLoss:
@@ -87,7 +108,7 @@ class TrainingLoss:
         def errors(images: Array) -> tuple[Array, Array | None]:
             if self.gan:
                 return self.gan(used, images, batch.target)
-            return log_error(images, batch.target), None
+            return _LOSSES[self._settings.loss](images, batch.target_for(images)), None
 
         kspace = defences.noisy(batch)
         images = reconstruct(kspace, statistics)

@@ -9,7 +9,7 @@ import numpy as np
 from parsrecon.errors import InputError
 from parsrecon.operators.fourier import crop, fft2c, ifft2c
 from parsrecon.simulation.synthetic import Extent, ripples, smooth_field, smooth_phase
-from parsrecon.training.dataset import TrainingSlice
+from parsrecon.training.slices import TrainingSlice
 
 _TYPICAL_SIDE = 256
 
@@ -34,8 +34,12 @@ def coarser(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Cutting k-space gives the finer detail and the ringing of a scan with larger pixels."""
     if images.shape[-2:] == shape:
         return images
-    top, left = (size // 2 - kept // 2 for size, kept in zip(images.shape[-2:], shape, strict=True))
-    return ifft2c(fft2c(images)[..., top : top + shape[0], left : left + shape[1]])
+    return ifft2c(central(fft2c(images), shape))
+
+
+def central(kspace: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    top, left = (size // 2 - kept // 2 for size, kept in zip(kspace.shape[-2:], shape, strict=True))
+    return kspace[..., top : top + shape[0], left : left + shape[1]]
 
 
 def draw_patch(

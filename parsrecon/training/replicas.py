@@ -37,6 +37,7 @@ class Replicas:
             self._strategy = None
         self.size = self._strategy.num_replicas_in_sync if self._strategy else 1
         local = self.size // self._workers
+        self.is_one_cpu = local == 1 and not self.has_gpus
         self.places = range(rank * local, (rank + 1) * local)
         """Which of the `size` devices are this process's."""
         self._spread = tf.function(self._spread_out, autograph=False)

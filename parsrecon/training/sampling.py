@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from parsrecon.calibration.block import calibration_block
 from parsrecon.errors import SettingError
 from parsrecon.names import MIXED_TRAJECTORIES
 from parsrecon.operators.trajectory import TrajectorySampling
@@ -74,11 +75,14 @@ class Sampling:
         kinds = _MIXED if self.trajectory == MIXED_TRAJECTORIES else [self.trajectory]
         return [TrajectorySettings(kind) for kind in kinds if kind]
 
-    def validation_masks(self) -> list[MaskSettings] | list[TrajectorySettings]:
+    def validation_masks(
+        self, has_coils: bool = False
+    ) -> list[MaskSettings] | list[TrajectorySettings]:
         if self.trajectory:
             acceleration = 1 / (self.fixed_rate or 0.25)
             return [replace(each, acceleration=acceleration) for each in self._trajectories]
-        masks = [self.mask] if self.mask else [MaskSettings("gaussian"), MaskSettings("random")]
+        kinds = ("equispaced" if has_coils else "gaussian", "random")
+        masks = [self.mask] if self.mask else list(map(MaskSettings, kinds))
         return [replace(mask, rate=self.fixed_rate or 0.25) for mask in masks]
 
     def draw_kind(self, has_coils: bool, rng: np.random.Generator) -> MaskSettings:
@@ -109,11 +113,19 @@ class Sampling:
             axis = 1 if kind.is_lines else int(rng.integers(2))
             lines = np.moveaxis(mask, axis, 0)[:: rng.choice([1, -1])]
             lines[: round(rng.uniform(1 / 8, 3 / 8 + 0.03) * len(lines))] = False
-        if has_coils:
-            most = _FEWEST_CENTRAL_LINES if self.mask else _MOST_CENTRAL_LINES
-            side = int(rng.integers(_FEWEST_CENTRAL_LINES, most + 1, 2).max())
-            mask = with_centre(mask, side if kind.is_lines else min(side, 18), kind.is_lines)
         return mask
+
+    def draw_centre(
+        self, kind: MaskSettings, shape: tuple[int, int], rng: np.random.Generator
+    ) -> np.ndarray:
+        """A mask of only the central samples, to calibrate from."""
+        most = _FEWEST_CENTRAL_LINES if self.mask else _MOST_CENTRAL_LINES
+        side = int(rng.integers(_FEWEST_CENTRAL_LINES, most + 1, 2).max())
+        mask = self.draw_mask(kind, shape, True, rng)
+        mask = with_centre(mask, side if kind.is_lines else min(side, 18), kind.is_lines)
+        centre = np.zeros(shape, bool)
+        calibration_block(mask).of(centre)[:] = True
+        return np.broadcast_to(centre.any(0), shape) if kind.is_lines else centre
 
 
 def with_centre(mask: np.ndarray, side: int, is_lines: bool) -> np.ndarray:

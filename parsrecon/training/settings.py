@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from parsrecon.errors import SettingError
+from parsrecon.names import LOSSES
 from parsrecon.networks.architecture import Architecture
 from parsrecon.networks.stages import DEFAULT_GAIN
 from parsrecon.training.defences import Defences
@@ -21,7 +22,8 @@ class TrainSettings:
     """An epoch draws as many pixels in patches as the training set has."""
     minutes: float | None = None
     batch_size: int | None = None
-    """Over all devices and workers. None: the architecture's own for each CPU, 16 for each GPU."""
+    """Over all devices and workers. None: 16 for each GPU, and 2 to 8 on a CPU, by its cores."""
+    loss: str = LOSSES[0]
     optimizer: str = "adam"
     learning_rate: float | None = None
     """None: the architecture's own."""
@@ -35,13 +37,19 @@ class TrainSettings:
     """Convolve in bfloat16. The weights, the saved model and its bound stay float32."""
     seed: int = 0
     device: str = "auto"
+    jobs: int | None = None
+    """Cores to use. None: all. The model does not depend on it."""
 
     def __post_init__(self) -> None:
         sizes = (self.steps, self.epochs, self.minutes, self.batch_size, self.learning_rate)
+        if self.jobs is not None and self.jobs < 1:
+            raise SettingError("training needs at least one core")
         if not all(size is None or 0 < size < math.inf for size in sizes):
             raise SettingError("the limits, the batch size and the learning rate must be positive")
         if self.optimizer not in OPTIMIZERS:
             raise SettingError(f"the optimizer is one of {', '.join(OPTIMIZERS)}")
+        if self.loss not in LOSSES:
+            raise SettingError(f"the loss is one of {', '.join(LOSSES)}")
 
     def check_against(self, architecture: Architecture) -> None:
         """Refuse a setting that would have no effect."""
@@ -49,6 +57,8 @@ class TrainSettings:
             architecture.dial_options(DEFAULT_GAIN)
         if self.sampling.trajectory:
             architecture.check_off_grid()
+        if self.loss != LOSSES[0] and architecture.is_adversarial:
+            raise SettingError("the dagan architecture has a loss of its own; drop --loss")
         if self.vgg and not architecture.is_adversarial:
             raise SettingError("only the dagan architecture has a perceptual loss")
         if self.mixed_precision and 4 not in map(len, architecture.weight_shapes().values()):

@@ -1,14 +1,16 @@
 """One training step: every device's gradient, their mean, the update and the constraint."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from parsrecon.backend.arrays import Array
-from parsrecon.backend.runtime import MemoryFitter, compiled, rows_of, tensorflow
+from parsrecon.backend.runtime import MemoryFitter, compiled, on_device, rows_of, tensorflow
+from parsrecon.backend.threads import for_each
 from parsrecon.networks.architecture import Model, Weights
-from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.batch import TrainingBatch
 from parsrecon.training.loss import BatchGradient, TrainingLoss
 from parsrecon.training.replicas import Replicas
 from parsrecon.training.settings import TrainSettings
@@ -41,10 +43,11 @@ class Trainer:
             *self._optimizer.variables,
             *(value for name, value in self._variables.items() if name not in model.weights),
         ]
-        self._gradient = compiled(
-            lambda shared, batch: objective(shared[0], batch, shared[1]),
-            xla=not settings.sampling.trajectory,
+        self._gradient = functools.cache(
+            lambda xla: compiled(lambda shared, batch: objective(shared[0], batch, shared[1]), xla)
         )
+        # XLA keeps one example on one core. Batch normalisation needs the examples together.
+        self._is_threaded = replicas.is_one_cpu and not model.architecture.has_batch_norm
         self._update, self._in_pieces = compiled(self._apply), MemoryFitter()
         self._values = {name: variable.value() for name, variable in self._variables.items()}
 
@@ -69,14 +72,16 @@ class Trainer:
 
         `options` go to the architecture's `cascade`.
         """
+        gradient = self._gradient(batches[0].acquisition.sampling.is_cartesian)
 
         def gradient_of(part: slice) -> BatchGradient:
             result = self._replicas.local_mean(
-                self._gradient, (self._values, options), rows_of(batches, part)
+                gradient, (self._values, options), rows_of(batches, part)
             )
             return result._replace(loss=np.asarray(result.loss))
 
-        results = self._replicas.pooled(self._in_pieces(gradient_of, len(batches[0].kspace)))
+        share_out = _on_threads if self._is_threaded else self._in_pieces
+        results = self._replicas.pooled(share_out(gradient_of, len(batches[0].kspace)))
         loss, self._values = self._update(results, np.asarray(learning_rate, np.float32))
         return float(loss)
 
@@ -100,3 +105,14 @@ class Trainer:
         for name, value in values.items():
             variables[name].assign(value)
         return result.loss, values
+
+
+def _on_threads(gradient_of: Callable[[slice], BatchGradient], size: int) -> list[BatchGradient]:
+    results: dict[int, BatchGradient] = {}
+
+    def run(at: int) -> None:
+        with on_device("cpu"):
+            results[at] = gradient_of(slice(at, at + 1))
+
+    for_each(run, size)
+    return [results[at] for at in range(size)]

@@ -59,7 +59,6 @@ def build(factor, is_checked, word):
         wrapped(torch.nn.Sequential(torch.nn.InstanceNorm2d(1), torch.nn.Dropout(0))),
         wrapped(torch.nn.Sequential(torch.nn.BatchNorm2d(1))),
         wrapped(torch.nn.Dropout2d(0.1)),
-        wrapped(torch.jit.script(torch.nn.Sequential(torch.nn.BatchNorm2d(1)))),
         lambda x: (x, x),
         lambda x: deep_inside(),
     ]
@@ -114,8 +113,7 @@ def test_settings_reach_the_factory_and_sound_layers_pass(case):
     [
         (3, r"BatchNorm2d in training mode.*\.eval\(\)"),
         (4, "Dropout2d in training mode"),
-        (5, "BatchNorm2d in training mode"),
-        (6, r"returned a tuple; .*\[0\]"),
+        (5, r"returned a tuple; .*\[0\]"),
     ],
 )
 def test_a_fault_says_what_to_do(case, at, cause):
@@ -126,7 +124,7 @@ def test_a_fault_says_what_to_do(case, at, cause):
 def test_the_childs_traceback_is_logged(case, caplog):
     caplog.set_level("DEBUG", "parsrecon")
     with pytest.raises(InputError, match="raised KeyError: 'lost'"):
-        case(7)
+        case(6)
     assert "in deep_inside" in caplog.text
 
 
