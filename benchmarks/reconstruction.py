@@ -13,6 +13,8 @@ from parsrecon.simulation.synthetic import coil_maps, complex_noise
 
 WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
 OURS = ("parseval", "wavelet")
+KNEE_GRID, KNEE_IMAGE = (640, 368), (320, 320)
+"""As in fastMRI, whose files say that the middle of an oversampled grid is the image."""
 
 
 def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: int = 1) -> Scan:
@@ -29,7 +31,10 @@ def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: i
     if coils > 1:
         images = images[:, None] * coil_maps(coils, shape, rng)
         images += 0.002 * np.abs(images).max() * complex_noise(images.shape, rng)
-    return parsrecon.undersample(Scan.of_images(images), MaskSettings(kind), phase=True)
+    scan = Scan.of_images(images)
+    if shape == KNEE_GRID:
+        scan = replace(scan, crop=KNEE_IMAGE, reference=None)
+    return parsrecon.undersample(scan, MaskSettings(kind), phase=True)
 
 
 def psnr(bench: Bench, names: list[str], scan: Scan) -> float:

@@ -60,8 +60,9 @@ def root_sum_of_squares(coil_images: Array) -> Array:
 
 
 def conjugate_transpose(matrix: Array) -> Array:
+    """Of the last two axes."""
     ops = ops_for(matrix)
-    return ops.conj(ops.transpose(matrix))
+    return ops.conj(ops.matrix_transpose(matrix))
 
 
 def peak(values: Array) -> Array:

@@ -16,11 +16,13 @@ any = np.any
 clamp = np.clip
 concat = np.concatenate
 conj = np.conj
+contiguous = np.ascontiguousarray
 eigenvalues = np.linalg.eigvalsh
 exp = np.exp
 imag = np.imag
 inverse = np.linalg.inv
 log = np.log
+matrix_transpose = np.matrix_transpose
 max = np.max
 maximum = np.maximum
 mean = np.mean
@@ -88,6 +90,11 @@ def complex_like(values: Any, like: np.ndarray) -> np.ndarray:
 
 def double_precision(values: np.ndarray) -> np.ndarray:
     return values.astype(np.complex128)
+
+
+def orthonormal_columns(matrices: np.ndarray) -> np.ndarray:
+    """With the span of those of each tall matrix."""
+    return np.linalg.qr(matrices).Q
 
 
 def fft(array: np.ndarray, axis: int) -> np.ndarray:

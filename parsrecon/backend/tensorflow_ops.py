@@ -17,10 +17,12 @@ clamp = tf.clip_by_value
 complex = tf.complex
 concat = tf.concat
 conj = tf.math.conj
+contiguous = tf.identity
 exp = tf.exp
 imag = tf.math.imag
 inverse = tf.linalg.inv
 log = tf.math.log
+matrix_transpose = tf.linalg.matrix_transpose
 max = tf.reduce_max
 maximum = tf.maximum
 mean = tf.reduce_mean
@@ -73,6 +75,10 @@ def eigenvalues(matrix: Array) -> Array:
     return real(tf.linalg.eigvalsh(matrix))
 
 
+def orthonormal_columns(matrices: Array) -> Array:
+    return tf.linalg.qr(matrices).q
+
+
 def fft(array: Array, axis: int) -> Array:
     return times(_along(tf.signal.fft, array, axis), 1 / math.sqrt(array.shape[axis]))
 
@@ -84,7 +90,7 @@ def ifft(array: Array, axis: int) -> Array:
 def _along(transform: Callable[[Array], Array], array: Array, axis: int) -> Array:
     if axis == -1:
         return transform(array)
-    return tf.linalg.matrix_transpose(transform(tf.linalg.matrix_transpose(array)))
+    return matrix_transpose(transform(matrix_transpose(array)))
 
 
 def fft2(array: Array) -> Array:

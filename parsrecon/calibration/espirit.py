@@ -7,6 +7,7 @@ computed, so the maps are continuous in the data, and have a gradient.
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,20 @@ _FADE = 0.1
 """A set fades where the vector that gives its phase is below this share of its typical size."""
 
 
+class CoarseMaps(NamedTuple):
+    """All that the calibration finds. It is small, and the maps are interpolated from it."""
+
+    fields: Array
+    """(field, row, column) on a coarse grid: a vector of coils for each set, then two weights."""
+    noise: Array
+    """(1,): the norm of the whole grid's noise, over that of the block."""
+
+    def sensitivities(self, block: Block, grid: tuple[int, ...], like: Array) -> Sensitivities:
+        """In the precision of `like`."""
+        maps = _interpolate_maps(self.fields, grid, like)
+        return Sensitivities(maps[None], block, ops_for(maps).real_like(self.noise, maps))
+
+
 def estimate_sensitivities(samples: Array, block: Block, grid: tuple[int, ...]) -> Sensitivities:
     """The sets of maps, from the block's (1, coil, row, column) samples.
 
@@ -46,16 +61,10 @@ def estimate_sensitivities(samples: Array, block: Block, grid: tuple[int, ...]) 
             f"it has {samples.shape[1]} coils, but no coil maps and no calibration region of "
             f"{SHORTEST_SIDE}x{SHORTEST_SIDE} or more; give --maps, or use -m zero-filled"
         )
-    fields, noise = coarse_calibration(samples, block, grid)
-    maps = interpolate_maps(fields, grid, samples)
-    return Sensitivities(maps[None], block, ops_for(maps).real_like(noise, maps))
+    return coarse_maps(samples, block, grid).sensitivities(block, grid, samples)
 
 
-def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> tuple[Array, Array]:
-    """(field, row, column) on a coarse grid: a vector of coils for each set, then two weights.
-
-    Beside it, the norm of the whole grid's noise over that of the block, as (1,).
-    """
+def coarse_maps(samples: Array, block: Block, grid: tuple[int, ...]) -> CoarseMaps:
     ops, coils = ops_for(samples), samples.shape[1]
     # In float32, the inverse below would add rounding that passes for gain.
     samples = ops.double_precision(samples)
@@ -89,15 +98,13 @@ def coarse_calibration(samples: Array, block: Block, grid: tuple[int, ...]) -> t
     )
     vectors = times(vectors, 1 / (largest[..., None, None] + 1e-3))
     fields = ops.reshape(ops.transpose(vectors, (3, 2, 0, 1)), (SETS * coils, *coarse))
-    return ops.concat([fields, ops.complex(weights, 0 * weights)], 0), noise[None]
+    return CoarseMaps(ops.concat([fields, ops.complex(weights, 0 * weights)], 0), noise[None])
 
 
-def interpolate_maps(
-    fields: Array, grid: tuple[int, ...], like: Array, rows: slice = slice(None)
-) -> Array:
-    """(set, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
+def _interpolate_maps(fields: Array, grid: tuple[int, ...], like: Array) -> Array:
+    """(set, coil, row, column) maps, in the precision of `like`."""
     ops, coils = ops_for(fields), (fields.shape[0] - 2) // SETS
-    down = _cubic_weights(fields.shape[1], grid[0])[rows]
+    down = _cubic_weights(fields.shape[1], grid[0])
     across = ops.complex_like(_cubic_weights(fields.shape[2], grid[1]).T, like)
     fine = ops.real_product(down, ops.complex_like(fields, like) @ across)
 

@@ -85,8 +85,8 @@ network_options = option_group(
     click.option(
         "--scales",
         type=int,
-        show_default="ridge 1",
-        help="Grids to filter on, each half as fine as the one before. The bundled model has 3.",
+        show_default="ridge 3",
+        help="Grids to filter on, each half as fine as the one before.",
     ),
     click.option(
         "--depth",

@@ -70,7 +70,7 @@ def _check_outputs(path: Path, resume: bool, force: bool) -> None:
     "--learning-rate",
     "--lr",
     type=float,
-    show_default="ridge 0.006, learned-tikhonov 0.02, others 0.001; a fifth with --init",
+    show_default="ridge 0.006, learned-tikhonov 0.02, others 0.001; half of that with --init",
     help="The highest rate.",
 )
 @click.option(

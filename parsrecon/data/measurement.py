@@ -66,6 +66,7 @@ def measure(scan: Scan, index: int, sets: int | None = None) -> Measurement:
         coils = _sensitivities(scan, index, data).first_sets(sets)
     sampling = acquisition.sampling
     acquisition = Acquisition(sampling, coils, _compressed_from(scan, sampling))
+    acquisition.image_shape = scan.crop
     if sets == 0 and scan.calibration:
         acquisition.calibration = scan.calibration[index][None]
     return Measurement(kspace, acquisition)

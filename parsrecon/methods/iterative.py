@@ -12,7 +12,9 @@ from parsrecon.errors import SettingError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.operators.acquisition import Acquisition
 from parsrecon.operators.base import Operator
+from parsrecon.operators.fourier import fft2c
 from parsrecon.operators.matrix import SystemMatrix
+from parsrecon.operators.reduction import fill_by
 
 MAX_ITERATIONS = 10_000
 
@@ -34,12 +36,20 @@ class Iterative(Reconstructor):
 
     def coil_images(self, kspace: Array, acquisition: Acquisition) -> Array:
         def reconstruct(scaled: Array) -> Array:
-            images = self.solve(scaled, acquisition)
-            if self.keeps_coils and acquisition.sensitivities:
-                return acquisition.with_samples(acquisition.expand(images), scaled)
-            return acquisition.expand_with_rest(images, scaled)
+            if not (self.keeps_coils and acquisition.sampling.line_axis):
+                return self._solved(scaled, acquisition)
+            start = acquisition.zero_filled_coils(scaled)
+            return start + fill_by(
+                lambda images, part: self._solved(fft2c(images), part), start, acquisition
+            )
 
         return at_unit_scale(reconstruct, kspace, acquisition)
+
+    def _solved(self, data: Array, acquisition: Acquisition) -> Array:
+        images = self.solve(data, acquisition)
+        if self.keeps_coils and acquisition.sensitivities:
+            return acquisition.with_samples(acquisition.expand(images), data)
+        return acquisition.expand_with_rest(images, data)
 
     def solve_system(self, system: SystemMatrix, data: np.ndarray) -> np.ndarray:
         """The x with matrix @ x ≈ data, in the units of the matrix and the data."""

@@ -5,7 +5,7 @@ import itertools
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,6 +122,8 @@ class Runner:
         # With nothing missing, the true image is the data under the method's own coil combination.
         is_own_reference = scan.coils > 1 and not (scan.is_undersampled or self.method.keeps_coils)
 
+        solved = replace(scan, crop=None, reference=None) if keep_complex else scan
+
         def finish(index: int, measured: Measurement, coil_images: np.ndarray) -> np.ndarray:
             kspace, acquisition = measured
             on_measured(index, acquisition)
@@ -139,7 +141,7 @@ class Runner:
 
         def reconstruct_group(at: int) -> list[np.ndarray]:
             indices = range(len(scan))[at * size : (at + 1) * size]
-            group = [measure(scan, index, method.sets) for index in indices]
+            group = [measure(solved, index, method.sets) for index in indices]
             with np.errstate(all="ignore"):
                 return list(map(finish, indices, group, engine(method, group), strict=True))
 

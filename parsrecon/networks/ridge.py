@@ -4,6 +4,7 @@ The denoiser is a gradient step on a `RidgePenalty`. With strengths from 0 to 2 
 non-expansive, so only the data steps add to the gain. docs/certificate.md has the proof.
 """
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -29,6 +30,7 @@ from parsrecon.networks.stages import (
     gain_for_coils,
 )
 from parsrecon.operators.acquisition import Acquisition
+from parsrecon.operators.reduction import fill_by
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Ridge(Architecture):
     """A stage's filters are a blend of this many stored banks."""
     hidden: int = 64
     """The controller's width."""
-    scales: int = 1
+    scales: int = 3
     over_relaxed: bool = True
     """Data steps have a learned τ of up to 2, and the bound covers the intensity scale."""
 
@@ -181,14 +183,15 @@ class Ridge(Architecture):
         ops, sampling = ops_for(kspace), acquisition.sampling
         start = sampling.back_project(kspace)
         run = _run_with_maps if acquisition.sensitivities else _run_without_maps
+        solve = functools.partial(run, settings=settings, number=stages.number)
         if not self.over_relaxed:
-            return run(start, acquisition, settings, stages.number)
+            return start + fill_by(solve, start, acquisition)
         if sampling.is_cartesian:
-            fill = run(start, acquisition, settings, stages.number) - start
+            fill = fill_by(solve, start, acquisition)
             squares = squared_modulus(fill)
         else:
             # This fill is not orthogonal to the data, so the proof measures it by ⟨z, fill⟩.
-            denoised = run(start, acquisition, settings.without_step(stages.number), stages.number)
+            denoised = solve(start, acquisition, settings=settings.without_step(stages.number))
             fill = denoised - sampling.alias(denoised)
             squares = ops.real(ops.conj(denoised) * fill)
         radius = ops.real_like(stages.fill_limit, fill) * unit_norm(sampling.grid)

@@ -28,6 +28,8 @@ class Acquisition(Operator):
     _array_names = ("sampling", "sensitivities", "calibration")
     calibration: Array | None = None
     """The k-space of a reference scan apart from the data, for a method that takes no maps."""
+    image_shape: tuple[int, ...] | None = None
+    """The middle of the grid, if only that is kept. A method may leave the rest zero-filled."""
 
     def __init__(
         self,
@@ -45,14 +47,17 @@ class Acquisition(Operator):
         """One batch of several, to run a method on. It keeps no record of what was estimated."""
         coils = [part.sensitivities for part in parts if part.sensitivities]
         sampling = parts[0].sampling.concatenate([part.sampling for part in parts])
-        if not coils:
-            joined = cls(sampling)
-            if apart := [part.calibration for part in parts if part.calibration is not None]:
-                joined.calibration = np.concatenate(apart)
-            return joined
-        levels = [each.noise for each in coils if each.noise is not None]
-        maps = np.concatenate([each.maps for each in coils])
-        return cls(sampling, Sensitivities(maps, noise=np.concatenate(levels) if levels else None))
+        joined = cls(sampling)
+        joined.image_shape = parts[0].image_shape
+        if apart := [part.calibration for part in parts if part.calibration is not None]:
+            joined.calibration = np.concatenate(apart)
+        if coils:
+            levels = [each.noise for each in coils if each.noise is not None]
+            maps = np.concatenate([each.maps for each in coils])
+            joined.sensitivities = Sensitivities(
+                maps, noise=np.concatenate(levels) if levels else None
+            )
+        return joined
 
     def with_sensitivities(self, sensitivities: Sensitivities | None) -> Self:
         changed = copy.copy(self)

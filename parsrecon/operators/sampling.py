@@ -1,8 +1,9 @@
 """Which points of k-space are known: what every kind of sampling offers, and that on a grid."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +46,12 @@ class SamplingOperator(Operator):
     @abstractmethod
     def alias_spectra(self, spectra: Array) -> Array:
         """`alias`, from and to the uncentred FFT of the coil images."""
+
+    def part(self, index: tuple[Any, ...]) -> Self:
+        """The same sampling on a strip across its lines, which `index` cuts from an image."""
+        strip = copy.copy(self)
+        strip.measured, strip.known = self.measured[index], self.known[index]
+        return strip
 
     def zero_filled(self, data: Array) -> Array:
         """The coil images in their true scale, with what is missing taken as zero."""

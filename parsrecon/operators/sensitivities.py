@@ -63,8 +63,11 @@ class Sensitivities(Operator):
         """
         self.maps: Array = maps[:, None] if len(maps.shape) == 4 else maps
         self.block, self.noise = block, noise
-        if isinstance(maps, np.ndarray) and not (
-            self.maps.ndim == 5 and pixel_norms(self.maps).max() <= 1 + _ROUNDING
+        # Estimated maps have that norm by construction.
+        if (
+            isinstance(maps, np.ndarray)
+            and not block
+            and not (self.maps.ndim == 5 and pixel_norms(self.maps).max() <= 1 + _ROUNDING)
         ):
             raise InputError(
                 "coil maps have the axes (batch, [set,] coil, row, column), and no bound holds "

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parsrecon.backend.threads import in_parallel
 from parsrecon.data.measurement import Measurement, calibrate, measure
 from parsrecon.data.metrics import score
 from parsrecon.data.scan import Scan
@@ -184,10 +183,16 @@ class Attacker:
         if self.method.is_external:
             probe.check_repeatable(budget)
         trials = [perturbation, *(probe.noise(budget, rng) for _ in range(_NOISE_DRAWS))]
-        results = list(in_parallel(lambda at: probe.reconstruct(trials[at]), len(trials)))
-        changes = [result.image - probe.clean.image for result in results]
-        gain, *noise_gains = map(gain_of, changes, trials, strict=True)
-        clean, *images = (crop(r.magnitude, scan.image_shape) for r in (probe.clean, *results))
+        # One at a time, since many coils in float64 are large. Each spreads over the cores.
+        complex_images, magnitudes = zip(
+            *(probe.reconstruct(trial)[1:] for trial in trials), strict=True
+        )
+        gain, *noise_gains = map(
+            gain_of, np.subtract(complex_images, probe.clean.image), trials, strict=True
+        )
+        clean, *images = (
+            crop(each, scan.image_shape) for each in (probe.clean.magnitude, *magnitudes)
+        )
         magnitude_gain, *magnitude_noise_gains = map(
             gain_of, np.subtract(images, clean), trials, strict=True
         )
@@ -218,7 +223,7 @@ class Attacker:
             ssim_clean=before.ssim if before else None,
             ssim_attacked=after.ssim if after else None,
             measured=measured,
-            perturbation=perturbation[0],
+            perturbation=perturbation[0].astype(np.complex64),
             clean=clean[0],
             attacked=images[0][0],
             is_black_box=is_black_box,

@@ -41,12 +41,12 @@ def local_spectrum(
 ) -> LocalSpectrum:
     """The Jacobian's singular values within the Krylov space of `start` (Lanczos's method)."""
     budget = _FLOAT32_STEPS[0] if probe.method.is_single_precision else _FLOAT64_STEP
-    basis, images = [unit(start.astype(complex))], list[np.ndarray]()
+    basis, images = [unit(probe.packed(start).astype(complex))], list[np.ndarray]()
     while True:
-        images.append(_push(probe, basis[-1], budget))
+        images.append(_push(probe, probe.unpacked(basis[-1]), budget))
         if len(images) == steps:
             break
-        following = unit(_pull(probe, images[-1]))
+        following = unit(probe.packed(_pull(probe, images[-1])))
         for earlier in 2 * basis:
             following = following - np.vdot(earlier, following).real * earlier
         if length(following) < 1e-4:
@@ -57,10 +57,11 @@ def local_spectrum(
     blends = np.linalg.svd(matrix, full_matrices=False)[0].T[:count]
     patterns = np.tensordot(blends, np.array(basis), 1)
     # Measured again: at a kink the responses do not add up, and their sum would overstate the gain.
-    responses = [_push(probe, pattern, budget) for pattern in patterns]
+    responses = [_push(probe, probe.unpacked(each), budget) for each in patterns]
     values = [length(response) for response in responses]
     first = int(np.argmax(values))
-    return LocalSpectrum(sorted(values, reverse=True), patterns[first, 0], responses[first][0])
+    pattern = probe.unpacked(patterns[first])[0].astype(np.complex64)
+    return LocalSpectrum(sorted(values, reverse=True), pattern, responses[first][0])
 
 
 def check_gradient(probe: Probe, rng: np.random.Generator) -> None:

@@ -11,10 +11,14 @@ import numpy as np
 
 from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, squared_modulus, times
 from parsrecon.backend.runtime import compiled, on_device, single_precision, tensorflow
+from parsrecon.calibration.espirit import CoarseMaps, coarse_maps
+from parsrecon.calibration.regridding import block_samples
 from parsrecon.data.measurement import Measurement
 from parsrecon.errors import InputError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.own_model import users_code
+from parsrecon.operators.sampling import SamplingOperator
+from parsrecon.operators.sensitivities import Block
 from parsrecon.simulation.synthetic import relative_noise
 
 _TOLERATED_JITTER = 0.01
@@ -22,7 +26,7 @@ _TOLERATED_JITTER = 0.01
 
 
 def length(values: np.ndarray) -> float:
-    return float(np.linalg.norm(values.astype(np.complex128)))
+    return float(np.linalg.norm(np.asarray(values, np.complex128)))
 
 
 def unit(values: np.ndarray) -> np.ndarray:
@@ -43,17 +47,27 @@ class Reconstruction(NamedTuple):
     coil_images: np.ndarray
     image: np.ndarray
     """Complex, (1, row, column)."""
+    magnitude: np.ndarray
 
-    @property
-    def magnitude(self) -> np.ndarray:
-        return root_sum_of_squares(self.coil_images)
+
+class _Calibration(NamedTuple):
+    """Estimated maps, on their way into a compiled function. At full size they would cost gigabytes
+    on a gradient tape, and there they are fused with their first use."""
+
+    coarse: CoarseMaps
+    block: Block
+    sets: int
+
+
+def _coarse_maps(kspace: Array, sampling: SamplingOperator, block: Block) -> CoarseMaps:
+    return coarse_maps(block_samples(kspace, sampling, block), block, sampling.grid)
 
 
 @cache
-def _calibration() -> Any:
+def _calibrate() -> Any:
     """Traced once for each shape, for all methods."""
     # XLA's own inverses and eigenvalues are far slower than TensorFlow's.
-    return tensorflow().function(Measurement.with_kspace, autograph=False)
+    return compiled(_coarse_maps, xla=False)
 
 
 class Differentiator:
@@ -68,14 +82,25 @@ class Differentiator:
             return users_code(f"the gradient of {self.method}")(self._ascend)
         return compiled(self._ascend, xla) if self.method.is_compilable else self._ascend
 
-    def _ascend(self, measured: Measurement, distance: Distance, scale: Array) -> Any:
-        """Half the squared distance, and its gradients for the data and for any estimated maps."""
+    def _ascend(
+        self,
+        measured: Measurement,
+        distance: Distance,
+        scale: Array,
+        calibration: _Calibration | None,
+    ) -> Any:
+        """Half the squared distance, and its gradients for the data and for any coarse maps."""
         # Working in units of the perturbation keeps every number inside float32's range.
         (kspace, acquisition), tf = measured, tensorflow()
-        offset, coils = tf.zeros_like(kspace), acquisition.sensitivities
-        variables = [offset, coils.maps] if coils and coils.block else [offset]
+        offset = tf.zeros_like(kspace)
+        variables = [offset, calibration.coarse.fields] if calibration else [offset]
         with tf.GradientTape() as tape:
             tape.watch(variables)
+            if calibration:
+                coils = calibration.coarse.sensitivities(
+                    calibration.block, acquisition.grid, kspace
+                )
+                acquisition = acquisition.with_sensitivities(coils.first_sets(calibration.sets))
             coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
             merge = acquisition.combine if distance.anchor.dtype.is_complex else root_sum_of_squares
             image = merge(coil_images)
@@ -90,20 +115,23 @@ class Differentiator:
         self, measured: Measurement, distance: Distance, scale: float
     ) -> tuple[float, np.ndarray]:
         """The distance, and the gradient of half its square, both over `scale`."""
-        size = length(measured.kspace)
+        size, coils = length(measured.kspace), measured.acquisition.sensitivities
+        if measured.is_self_calibrated:
+            measured = measured._replace(acquisition=measured.acquisition.with_sensitivities(None))
         with on_device(self._device):
             measured, *rest = single_precision((measured, distance, scale))
-            if measured.is_self_calibrated:
+            sampling, calibration = measured.acquisition.sampling, None
+            if coils and coils.block:
                 # Maps do not depend on the intensity scale, so a safe one serves.
                 normalised = times(measured.kspace, 1 / size)
                 with tensorflow().GradientTape() as tape:
                     tape.watch(normalised)
-                    again = _calibration()(measured, normalised).acquisition
-                measured = Measurement(measured.kspace, again)
-            ascend = self._function(measured.acquisition.sampling.is_cartesian)
-            half_square, (gradient, *of_maps) = ascend(measured, *rest)
-            if of_maps:
-                through_maps = tape.gradient(again.sensitivities.maps, normalised, of_maps[0])
+                    coarse = _calibrate()(normalised, sampling, coils.block)
+                calibration = _Calibration(coarse, coils.block, coils.maps.shape[1])
+            ascend = self._function(sampling.is_cartesian)
+            half_square, (gradient, *of_maps) = ascend(measured, *rest, calibration)
+            if calibration:
+                through_maps = tape.gradient(calibration.coarse.fields, normalised, of_maps[0])
                 gradient += times(through_maps, scale / size)
         if not np.isfinite(gradient).all():
             raise InputError(
@@ -133,7 +161,8 @@ class Probe:
         """Afresh, and in float64, so that rounding cannot pass for gain."""
         measured = self.measured.with_kspace(self.measured.kspace.astype(complex) + perturbation)
         coil_images = self.method.coil_images(*measured)
-        return Reconstruction(coil_images, measured.acquisition.combine(coil_images))
+        image = measured.acquisition.combine(coil_images)
+        return Reconstruction(coil_images, image, root_sum_of_squares(coil_images))
 
     def change(self, perturbation: np.ndarray) -> np.ndarray:
         """Of the complex image."""
@@ -155,6 +184,15 @@ class Probe:
         moved = self.measured._replace(kspace=self.measured.kspace + perturbation)
         value, gradient = self._differentiator(moved, distance or self.distance, scale)
         return value, gradient * self.measured.sampled
+
+    def packed(self, kspace: np.ndarray) -> np.ndarray:
+        """Only its sampled points, on which a search's own sums are quicker and smaller."""
+        return kspace[..., self.measured.sampled]
+
+    def unpacked(self, samples: np.ndarray) -> np.ndarray:
+        kspace = np.zeros(self.measured.kspace.shape, samples.dtype)
+        kspace[..., self.measured.sampled] = samples
+        return kspace
 
     def noise(self, budget: float, rng: np.random.Generator) -> np.ndarray:
         return relative_noise(self.measured.kspace, self.measured.weights, budget, rng)

@@ -31,10 +31,11 @@ class BudgetSearch:
         self, probe: Probe, start: np.ndarray, rng: np.random.Generator, on_step: OnStep
     ) -> np.ndarray:
         radius = self.budget * probe.size
-        point = unit(start)
+        point = unit(probe.packed(start))
         best, best_distance, velocity = point, -1.0, np.zeros_like(point)
         for step in range(self.steps):
-            distance, gradient = probe.ascent(radius * point, radius)
+            distance, gradient = probe.ascent(probe.unpacked(radius * point), radius)
+            gradient = probe.packed(gradient)
             if distance > best_distance:
                 best, best_distance = point, distance
             tangent = gradient - np.vdot(point, gradient).real * point
@@ -43,7 +44,7 @@ class BudgetSearch:
             stride = 0.6 * (1 - step / self.steps) + 0.02
             point = unit(point + stride * unit(velocity))
             on_step()
-        return radius * best
+        return probe.unpacked(radius * best)
 
 
 def budget_searches(

@@ -161,7 +161,7 @@ class _Run:
         self.batch_size = self._batch_size(settings.batch_size or resumed_size)
         self.settings = settings = replace(settings, batch_size=self.batch_size)
         self.learning_rate = settings.learning_rate or self.architecture.learning_rate * (
-            0.2 if self.is_fine_tuning else 1
+            0.5 if self.is_fine_tuning else 1
         )
         self.step_limit = min(settings.steps or math.inf, self._epoch_steps())
         self.has_limit = bool(settings.steps or settings.epochs or settings.minutes)
