@@ -7,6 +7,7 @@ import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 from click_man.core import generate_man_page
 
+from parsrecon.cli.headings import CommandWithHeadings
 from parsrecon.cli.main import parsrecon
 from parsrecon.version import VERSION
 
@@ -15,8 +16,21 @@ RELEASE_DATE = "2027-01-03"
 SHELLS = {"parsrecon": BashComplete, "_parsrecon": ZshComplete, "parsrecon.fish": FishComplete}
 
 
+def with_headings(page: str, command: CommandWithHeadings, ctx: click.Context) -> str:
+    """click-man ends a page with one entry for each option, in the order of their declaration."""
+    start, *entries = page.split(".TP\n")
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    entry_of = dict(zip(options, entries, strict=True))
+    for heading, members in command.sections(ctx).items():
+        if listed := [entry_of[option] for option in members if option in entry_of]:
+            start += ".TP\n".join([f".SS {heading.replace('-', r'\-')}\n", *listed])
+    return start
+
+
 def man_page(ctx: click.Context) -> str:
     title, body = generate_man_page(ctx, VERSION, RELEASE_DATE).split("\n", 1)
+    if isinstance(ctx.command, CommandWithHeadings):
+        body = with_headings(body, ctx.command, ctx)
     # Hyphenation and justified lines would break the examples' file names and spacing. A list of
     # choices may break after a bar.
     return f"{title}\n.nh\n.ad l\n{body}".replace("|", "|\\:")

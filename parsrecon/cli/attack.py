@@ -32,7 +32,10 @@ def _searches(
             raise SettingError("the thesis's algorithm has no budget: --lambda sets its size")
         return [ThesisSearch(**options.given(steps=steps, **thesis))]
     if options.given(**thesis):
-        raise SettingError("the options marked Thesis need --algorithm thesis")
+        raise SettingError(
+            "--optimizer, --step-size, --lambda, --tau, --momentum and --variance-decay need "
+            "--algorithm thesis"
+        )
     return [*budget_searches(**options.given(budgets=budgets, steps=steps))]
 
 
@@ -44,7 +47,8 @@ def _searches(
     "--budget",
     type=BUDGETS,
     show_default="0.01",
-    help="The perturbation's norm, as a share of the data's. A list gives a curve.",
+    help="The size of the error to search for: 0.01 is 1% of the data's norm. Give several, as in "
+    "0.001,0.01, to try each.",
 )
 @objective_options("change")
 @click.option(
@@ -52,7 +56,7 @@ def _searches(
     metavar="METHOD",
     multiple=True,
     shell_complete=options.complete_method,
-    help="Also replay the perturbation on this method.",
+    help="Also apply the error that was found to this method.",
 )
 @click.option(
     "--steps",
@@ -70,36 +74,39 @@ def _searches(
     "--optimizer",
     type=click.Choice(["adam", "momentum"]),
     show_default="adam",
-    help="Thesis: the update.",
+    help="The rule for each step.",
 )
 @click.option(
     "--step-size",
     type=float,
     show_default="0.001",
-    help="Thesis: η, for an image with a peak of 1.",
+    help="The step size η, for an image with a peak of 1.",
 )
 @click.option(
     "--lambda",
     "penalty",
     type=float,
     show_default="1",
-    help="Thesis: the penalty on the perturbation.",
+    help="The weight of the penalty on the error's size.",
 )
 @click.option(
     "--tau",
     "start_size",
     type=float,
     show_default="1e-5",
-    help="Thesis: the size of the random start.",
+    help="The size of the random start.",
 )
 @click.option(
-    "--momentum", type=float, show_default="0.9", help="Thesis: γ, or the decay of Adam's mean."
+    "--momentum",
+    type=float,
+    show_default="0.9",
+    help="The momentum γ. For Adam, the decay rate of the mean.",
 )
 @click.option(
     "--variance-decay",
     type=float,
     show_default="0.999",
-    help="Thesis: the decay of Adam's variance.",
+    help="For Adam, the decay rate of the variance.",
 )
 @target_options(SCAN_OUTPUTS, "nothing is written")
 @outcome_options
@@ -131,8 +138,8 @@ def attack(
 ) -> None:
     """Find the small change of k-space that does most harm.
 
-    INPUTS are scans or images: files, folders, or - for a list on stdin. What is fully sampled is
-    undersampled first. With -o, the attacked k-space is written, and beside it a .png of the
+    INPUTS are scans or images: files, folders, or - for a list on stdin. A fully sampled scan
+    is undersampled first. With -o, it writes the attacked k-space and a .png. The picture shows the
     reference, the clean and attacked images, their difference and the perturbation.
 
     \b

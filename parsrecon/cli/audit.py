@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     "--budget",
     type=BUDGETS,
     show_default="0.001,0.01,0.03",
-    help="The perturbations' norms, as shares of the data's. Tables give the one nearest 0.01.",
+    help="The sizes of the errors to search for: 0.01 is 1% of the data's norm. Tables show the "
+    "size nearest 0.01.",
 )
-@objective_options("magnitude", " A search for error follows it, for PSNR and SSIM.")
+@objective_options("magnitude", " A second search then finds the lowest PSNR.")
 @click.option(
     "--steps", type=int, show_default="14", help="Gradient steps for each budget and search."
 )
@@ -69,10 +70,10 @@ def audit(
 ) -> None:
     """Test how far each method can be trusted.
 
-    Every method, one for each -m, gets the same four tests: the worst perturbation over budgets;
-    small text and spots added to the data; more samples and other masks; and noise, with the most
-    amplified pattern. Zero-filling is shown as the baseline. INPUTS are as for attack. With -o,
-    each scan's figures are saved as PNG and PDF.
+    Give -m once for each method. Each gets the same four tests: what the worst small error does,
+    whether small text and spots stay visible, whether more samples give a better image, and how
+    much noise is amplified. Zero-filling is shown as the baseline. INPUTS are files, folders, or -
+    for a list on stdin. With -o, each scan's figures are saved as PNG and PDF.
 
     \b
     Examples:

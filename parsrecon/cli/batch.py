@@ -202,14 +202,14 @@ batch_options = option_group(
         "--shard",
         type=Pattern("I/N", r"(\d+)/(\d+)", lambda *parts: tuple(map(int, parts)), "0/4"),
         default="0/1",
-        help="Take every Nth input, starting at I, counted from 0.",
+        help="Split the inputs into N parts, and do only part I. The first is 0.",
     ),
     click.option(
         "-j",
         "--jobs",
         type=click.IntRange(1),
         show_default="all",
-        help="Cores to use, over files and slices.",
+        help="The number of CPU cores to use.",
     ),
-    click.option("--csv", type=ANY_PATH, help="Save the table of results."),
+    click.option("--csv", type=ANY_PATH, help="Save the results as a CSV table."),
 )

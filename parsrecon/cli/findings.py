@@ -37,13 +37,13 @@ def objective_options(default: str, more_help: str = "") -> Decorator:
         "--objective",
         type=click.Choice(["change", "magnitude", "error"]),
         default=default,
-        help="What the search makes large: the change of the complex image, that of the magnitude "
+        help="What the search maximises: the change of the complex image, that of the magnitude "
         f"image, or the error against the reference.{more_help}",
     )
     region = single_option(
         "--region",
         type=_REGION,
-        help="Count only rows A up to B and columns C up to D, as the image is stored.",
+        help="Measure the change only in rows A to B - 1 and columns C to D - 1 of the stored image.",
     )
     return lambda command: objective(region(command))
 
@@ -103,6 +103,6 @@ outcome_options = option_group(
         "--fail-above",
         type=FiniteRange(0),
         metavar="GAIN",
-        help="Exit with 3 if a larger gain is found.",
+        help="Exit with status 3 if a gain above this is found.",
     ),
 )

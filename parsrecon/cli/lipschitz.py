@@ -41,7 +41,10 @@ _FIGURE_ENDINGS = (".png", ".pdf", ".svg")
 )
 @options.slices_option("the middle one")
 @options.single_option(
-    "--budget", type=float, default=0.01, help="The perturbation's norm, as a share of the data's."
+    "--budget",
+    type=float,
+    default=0.01,
+    help="The size of the error to search for: 0.01 is 1% of the data's norm.",
 )
 @click.option(
     "--steps", type=int, show_default="as in attack", help="Gradient steps for each slice."

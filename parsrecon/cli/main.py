@@ -21,6 +21,7 @@ from parsrecon.cli import (
     train,
     undersample,
 )
+from parsrecon.cli.headings import CommandWithHeadings
 from parsrecon.cli.output import complain
 from parsrecon.cli.streams import guarding_streams
 from parsrecon.errors import ParsreconError, SettingError
@@ -72,7 +73,7 @@ def parsrecon() -> None:
     """Reconstruct MRI, with a proved limit on how much an error is amplified.
 
     Gain is the change of the image over the change of the measured k-space. A bound on it is
-    proved from the weights; a gain found by an attack is only a lower limit.
+    proved from the weights. An attack finds a gain that does occur, and a larger one may exist.
 
     \b
     Examples:
@@ -81,7 +82,7 @@ def parsrecon() -> None:
       parsrecon attack scan.h5 -m model.h5
 
     The exit status is 0 if all was done, 1 if an input failed, 2 for wrong usage, and 3 if a gain
-    is past --fail-above.
+    exceeds --fail-above.
     """
 
 
@@ -99,7 +100,8 @@ for _command in (
     demo.demo,
 ):
     takes_method = any(option.name == "method" for option in _command.params)
-    parsrecon.add_command(_debug_option(_command) if takes_method else _command)
+    _headed = CommandWithHeadings.of(_command)
+    parsrecon.add_command(_debug_option(_headed) if takes_method else _headed)
 
 
 def main() -> None:

@@ -31,9 +31,9 @@ def mask(
 ) -> None:
     """Make a sampling mask.
 
-    Masks are centred, and take the rate as nearly as their kind allows. The exception is
-    fastMRI's equispaced, which keeps every Rth line and the centre on top; equispaced-fraction
-    meets the rate.
+    The centre of k-space is in the middle of the mask. Each kind comes as close to --rate as it
+    can, except fastMRI's equispaced. That keeps every Rth line plus the centre, and so samples
+    more. Use equispaced-fraction for evenly spaced lines at the given rate.
 
     \b
     Examples:

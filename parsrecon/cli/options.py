@@ -113,7 +113,7 @@ def slices_option(default: str) -> Decorator:
         "--slices",
         type=kind,
         show_default=default,
-        help="One slice, or from A up to B, counted from 0.",
+        help="Slice N, or slices A to B - 1. The first is 0.",
     )
 
 
@@ -130,10 +130,10 @@ def method_option(*several: str) -> Decorator:
         "--method",
         metavar="METHOD",
         shell_complete=complete_method,
-        help=f"{', '.join(METHOD_NAMES)}, a model file, or DeepMRINet's published .npz; none of "
-        "these runs code. Or your own, which is run: a SavedModel folder, an .onnx file, "
-        "file.py:factory, torch:file.py:factory, or 'run:COMMAND' with {kspace}, {output} and "
-        "perhaps {maps} and {mask} in it. Settings follow a comma, as in "
+        help=f"One of {', '.join(METHOD_NAMES)}; a model file; or DeepMRINet's published .npz. "
+        "You can also give your own model, whose code will be run: a SavedModel folder, an .onnx "
+        "file, file.py:factory, torch:file.py:factory, or 'run:COMMAND'. In COMMAND, {kspace}, "
+        "{maps}, {mask} and {output} become file names. Settings follow a comma, as in "
         "wavelet,weight=0.002,name=Baseline.",
         default=several or DEFAULT_METHOD,
     )
@@ -142,18 +142,19 @@ def method_option(*several: str) -> Decorator:
 max_gain_option = click.option(
     "--max-gain",
     type=float,
-    show_default="the model's own; the bundled one has 4, or what several coils need",
-    help="The guarantee, from 1.5 to 20. A method that cannot keep it is refused.",
+    show_default="the model's own; for the bundled model, 4 with one coil and more with several",
+    help="The most that an error in the data may be amplified, from 1.5 to 20. A method that "
+    "cannot guarantee this is refused.",
 )
 seed_option = click.option(
-    "--seed", type=click.IntRange(0), default=0, help="For every random draw."
+    "--seed", type=click.IntRange(0), default=0, help="The seed of all random numbers."
 )
 force_option = click.option("--force", is_flag=True, help="Replace existing outputs.")
 device_option = click.option(
     "--device",
     type=click.Choice(DEVICES),
     default="auto",
-    help="NumPy, or compiled TensorFlow on the CPU or a GPU.",
+    help="Where to compute: in NumPy, or in TensorFlow on the CPU or a GPU.",
 )
 printer_options = option_group(
     "printer",

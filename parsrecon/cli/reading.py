@@ -81,10 +81,13 @@ reader_options = option_group(
             lambda text: tuple(text.replace(" ", "").split(",")),
             "coil,row,column",
         ),
-        help="A bare array's axes, in order, out of time, slice, coil, row, column and complex.",
+        help="The order of the axes, if the file does not say, as in coil,row,column. The names are "
+        "time, slice, coil, row, column and complex.",
     ),
     click.option(
-        "--domain", type=click.Choice(["kspace", "image"]), help="What a bare array holds."
+        "--domain",
+        type=click.Choice(["kspace", "image"]),
+        help="What the array holds, if the file does not say.",
     ),
     click.option(
         "--slice-axis",
@@ -95,7 +98,7 @@ reader_options = option_group(
     click.option(
         "--recentre/--no-recentre",
         default=True,
-        help="Shift k-space or an image that is plainly off centre, and say so.",
+        help="Shift k-space or an image that is clearly off centre, and print a note.",
     ),
     click.option(
         "--maps",
@@ -118,8 +121,9 @@ reader_options = option_group(
         "--trajectory",
         metavar="FILE|KIND",
         shell_complete=name_or_file(*TRAJECTORY_KINDS),
-        help="A file that says where non-Cartesian samples lie. Or one to simulate on a full scan: "
-        "radial (golden angle), radial-even or spiral. Train also takes mixed.",
+        help="A file with the k-space position of each sample. Or a trajectory to simulate on a "
+        "full scan: radial (golden angle), radial-even or spiral. In train, 'mixed' simulates both "
+        "spokes and spirals.",
     ),
     click.option(
         "--shape",

@@ -60,26 +60,30 @@ def mask_options(kinds: str = "random", rates: str = "0.25") -> Any:
             "--kind", type=click.Choice(KINDS), show_default=kinds, help="The kind of mask."
         ),
         click.option(
-            "--rate", type=float, show_default=rates, help="The share of k-space to sample."
+            "--rate", type=float, show_default=rates, help="The fraction of k-space to sample."
         ),
-        click.option("--acceleration", type=FiniteRange(1), help="One over the rate."),
+        click.option(
+            "--acceleration",
+            type=FiniteRange(1),
+            help="The speed-up, in place of --rate: 4 samples a quarter.",
+        ),
         click.option(
             "--center-fraction",
             type=float,
             show_default="set by the kind and the rate",
-            help="The width of the fully sampled centre, as a share of the side.",
+            help="The width of the fully sampled centre, as a fraction of the width of k-space.",
         ),
         click.option(
             "--spread",
             type=float,
             show_default="0.2",
-            help="The Gaussian kinds' standard deviation, as a share of the side.",
+            help="The standard deviation of a Gaussian mask, as a fraction of the width of k-space.",
         ),
         click.option(
             "--phase-axis",
             type=click.IntRange(0, 1),
             show_default="1",
-            help="Line kinds drop columns (1) or rows (0).",
+            help="Whether a mask of lines skips columns (1) or rows (0).",
         ),
     )
 
@@ -191,14 +195,14 @@ def undersampler_options(command: Any) -> Any:
         click.option(
             "--spokes",
             type=int,
-            show_default="for 4×; a spiral has 16",
-            help="The spokes of a radial trajectory, or the interleaves of a spiral.",
+            show_default="enough spokes for 4×, or 16 interleaves",
+            help="The number of spokes or spiral interleaves to simulate.",
         ),
         click.option(
             "--noise",
             type=FiniteRange(0, _MOST_NOISE),
             default=0.0,
-            help="Add noise of this share of the data's norm.",
+            help="Add noise of this size: 0.02 is 2% of the data's norm.",
         ),
         click.option(
             "--phase", is_flag=True, help="Give magnitude images a smooth synthetic phase."

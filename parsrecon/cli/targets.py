@@ -23,7 +23,7 @@ def target_options(allowed: tuple[str, ...], default: str) -> Decorator:
         "--format",
         type=click.Choice([ending[1:] for ending in allowed]),
         show_default=allowed[0][1:],
-        help="Of the files in an output folder.",
+        help="The file format, when -o is a folder.",
     )
     return option_group(
         "targets",
@@ -34,8 +34,8 @@ def target_options(allowed: tuple[str, ...], default: str) -> Decorator:
         click.option(
             "--skip-existing",
             is_flag=True,
-            help="Resume: keep outputs made from the same input in the same way, and report "
-            "their results.",
+            help="Resume a run: skip each input whose output was already made with the same "
+            "settings, and report its stored results.",
         ),
     )
 
@@ -46,13 +46,15 @@ display_options = option_group(
     click.option(
         "--window",
         metavar="[BLACK:]WHITE",
-        show_default="one that shows tissue",
-        help="The grey scale of pictures, in the image's units, or with % as shares of its peak.",
+        show_default="chosen to show the tissue",
+        help="The values shown as black and white: in the image's units, as in 100:800, or as a "
+        "percentage of its peak, as in 50%.",
     ),
     click.option(
         "--rotate",
         type=click.Choice(ROTATIONS),
         default="0",
-        help="Turn pictures clockwise from their usual orientation, or keep the array's own.",
+        help="Turn pictures clockwise by this many degrees. 'stored' shows the array's rows and "
+        "columns as they are.",
     ),
 )
