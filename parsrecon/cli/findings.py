@@ -43,7 +43,7 @@ def objective_options(default: str, more_help: str = "") -> Decorator:
     region = single_option(
         "--region",
         type=_REGION,
-        help="Measure the change only in rows A to B - 1 and columns C to D - 1 of the stored image.",
+        help="Count only rows A to B - 1 and columns C to D - 1 of the stored image.",
     )
     return lambda command: objective(region(command))
 

@@ -81,8 +81,8 @@ reader_options = option_group(
             lambda text: tuple(text.replace(" ", "").split(",")),
             "coil,row,column",
         ),
-        help="The order of the axes, if the file does not say, as in coil,row,column. The names are "
-        "time, slice, coil, row, column and complex.",
+        help="The order of the axes, if the file does not say, as in coil,row,column. The names "
+        "are time, slice, coil, row, column and complex.",
     ),
     click.option(
         "--domain",

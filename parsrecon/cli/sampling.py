@@ -77,7 +77,7 @@ def mask_options(kinds: str = "random", rates: str = "0.25") -> Any:
             "--spread",
             type=float,
             show_default="0.2",
-            help="The standard deviation of a Gaussian mask, as a fraction of the width of k-space.",
+            help="A Gaussian mask's standard deviation, as a fraction of the width of k-space.",
         ),
         click.option(
             "--phase-axis",
