@@ -16,7 +16,15 @@ from parsrecon.data.display import Display
 from parsrecon.errors import InputError, SettingError
 from parsrecon.names import DEFAULT_METHOD
 from parsrecon.reports.rows import Row, finding_row, local_row
-from parsrecon.reports.text import bound, coverage_text, local_text, method_bound_text
+from parsrecon.reports.text import (
+    SPENDING_RULE,
+    SPENDING_TITLE,
+    bound,
+    bound_text,
+    coverage_text,
+    local_text,
+    method_bound_sentences,
+)
 
 if TYPE_CHECKING:
     from parsrecon.data.scan import Scan
@@ -82,10 +90,12 @@ def lipschitz(
 ) -> None:
     """Prove a bound on a model's gain.
 
-    Shows each layer's singular values, then the bound for the whole reconstruction, worked out
-    from the stored weights. MODEL is anything that -m takes. A ridge cascade's filters depend on
-    the mask, so they are shown for the scan's, or else for random columns at 4×; its bound holds
-    for every mask. GRAPPA learns its weights from the scan, so it needs --scan.
+    Prints the bound, what it covers, and how much of it each stage spends. Each layer's singular
+    values follow. All of it is worked out from the stored weights. MODEL is anything that -m takes.
+
+    A ridge cascade has one bound for all masks, but its steps and filters depend on the mask. They
+    are shown for the mask of --scan, or else for random columns at 4×. GRAPPA learns its weights
+    from the scan, so it needs --scan.
 
     \b
     Examples:
@@ -100,7 +110,8 @@ def lipschitz(
     from parsrecon.methods.grappa import Grappa
     from parsrecon.methods.registry import load_method
     from parsrecon.operators.acquisition import Acquisition
-    from parsrecon.reports.tables import coverage_lines, finding_rows, spectra_rows
+    from parsrecon.reports.spending import bound_spending
+    from parsrecon.reports.tables import coverage_lines, finding_rows, spectra_rows, spending_rows
 
     if model and method not in (model, DEFAULT_METHOD):
         raise SettingError("give MODEL or -m, not both")
@@ -137,10 +148,12 @@ def lipschitz(
         worst = max(findings, key=lambda found: found.gain)
         row |= {"input": str(scan_path), **finding_row(worst), **local_row(local)}
         row["slices"] = [found.slice for found in findings]
-        layers = reconstructor.for_scan(scan).spectra(worst.measured.acquisition)
+        as_run, acquisition = reconstructor.for_scan(scan), worst.measured.acquisition
     else:
         mask = undersampler.mask_for((256, 256)).astype("float32")
-        layers = reconstructor.spectra(Acquisition(mask[None, None]))
+        as_run, acquisition = reconstructor, Acquisition(mask[None, None])
+    parts, layers = bound_spending(as_run, acquisition), as_run.spectra(acquisition)
+    row["spending"] = list(map(vars, parts))
     row["layers"] = [
         {key: np.asarray(value).tolist() for key, value in vars(layer).items()} for layer in layers
     ]
@@ -152,22 +165,23 @@ def lipschitz(
             raise SettingError(f"{name} has no layers to plot")
         save_figure(spectra_figure(layers), output)
         printer.note(f"wrote {output}")
-    if layers:
-        printer.table("Singular values of each layer", spectra_rows(layers))
-    proved = method_bound_text(reconstructor)
+    proved = method_bound_sentences(reconstructor)
     if scan_path and (proof := reconstructor.certificate):
-        assumed = proof.assumptions(worst.measured.acquisition)
-        proved = f"proved gain bound {bound(worst.gain_bound)}, {coverage_text(assumed)}"
+        proved = [bound_text(worst.gain_bound, proof.assumptions(acquisition))]
     if isinstance(reconstructor, Grappa):
-        proved = (
+        proved = [
             _fixed_gain_text(fixed) if scan_path else "its gain depends on the scan; add --scan"
-        )
-    printer.result(row, f"{name}: {proved}")
+        ]
+    printer.result(row, f"{name}: {proved[0]}.", *(f"{sentence}." for sentence in proved[1:]))
+    if parts:
+        printer.section(SPENDING_TITLE, spending_rows(parts), SPENDING_RULE)
+    if layers:
+        printer.section("Singular values of each layer", spectra_rows(layers))
     if outcome.report:
-        outcome.page.add_layers(name, proved, layers)
+        outcome.page.add_proof(name, ". ".join(proved), parts, layers)
     if scan_path:
         title = f"On {scan_path}, with the scale following the data: {local_text(local)}"
-        printer.table(title, finding_rows(findings), *coverage_lines(findings))
+        printer.section(title, finding_rows(findings), *coverage_lines(findings))
         if outcome.report:
             from parsrecon.reports.figures import attack_figure, rendered, view_of
 

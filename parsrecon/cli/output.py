@@ -91,6 +91,12 @@ class Printer:
             print_table(rows)
             self.result({}, *footnotes)
 
+    def section(self, title: str, rows: list[dict[str, str]], *footnotes: str) -> None:
+        """A table, set apart from what came before."""
+        if not self.as_json:
+            _echo("")
+        self.table(title, rows, *footnotes)
+
     @contextmanager
     def progress(self, title: str, total: float) -> Iterator[Callable[..., None]]:
         """A bar, on a terminal only. Call it to advance, or with `completed` and `detail`."""

@@ -14,6 +14,7 @@ from parsrecon.reports.audit_figures import local_figure
 from parsrecon.reports.figures import rendered, spectra_figure
 from parsrecon.reports.plots import budget_figure
 from parsrecon.reports.rows import Row, finding_row
+from parsrecon.reports.spending import Spend
 from parsrecon.reports.summary import summarise, summary_notes, summary_rows
 from parsrecon.reports.tables import (
     audit_rows,
@@ -21,8 +22,17 @@ from parsrecon.reports.tables import (
     coverage_lines,
     detail_rows,
     finding_rows,
+    spending_rows,
 )
-from parsrecon.reports.text import bound, local_text, percent, printable, search_label
+from parsrecon.reports.text import (
+    SPENDING_RULE,
+    SPENDING_TITLE,
+    bound,
+    local_text,
+    percent,
+    printable,
+    search_label,
+)
 from parsrecon.reports.verdicts import verdict
 from parsrecon.robustness.attack import Finding
 from parsrecon.robustness.audit import LocalGains
@@ -129,9 +139,15 @@ class Page:
             figure = budget_figure([worst | {"psnr": worst["psnr_clean"], "at_budget": curve}])
             self._add_picture("PSNR and gain against budget", rendered(figure))
 
-    def add_layers(self, method: str, proved: str, layers: Sequence[LayerSpectrum]) -> None:
+    def add_proof(
+        self, method: str, proved: str, parts: Sequence[Spend], layers: Sequence[LayerSpectrum]
+    ) -> None:
         self._add("h2", method)
         self._add("text", f"{proved[0].upper()}{proved[1:]}.")
+        if parts:
+            self._add("h3", SPENDING_TITLE)
+            self._add("table", spending_rows(parts))
+            self._add("text", SPENDING_RULE)
         if layers:
             self._add_picture("Each layer's singular values", rendered(spectra_figure(layers)))
 

@@ -1,5 +1,7 @@
 """Tables, as rows of text, and printing them."""
 
+import itertools
+import string
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -14,10 +16,12 @@ from parsrecon.reports.rows import Row, finding_row
 from parsrecon.reports.text import bound, coverage_text, number, percent, printable, search_label
 
 if TYPE_CHECKING:
+    from parsrecon.reports.spending import Spend
     from parsrecon.robustness.attack import Finding
 
 Rows = list[dict[str, str]]
-_BARS = " ▁▂▃▄▅▆▇█"
+# An empty bin is no space, where a narrow table would break the line.
+_BARS = "·▁▂▃▄▅▆▇█"
 _BINS = 14
 _WHOLE_NAME = 12
 
@@ -39,7 +43,51 @@ def print_table(rows: Rows) -> None:
     Console(highlight=False).print(table, crop=False)
 
 
+def _names(names: Sequence[str], places: Sequence[int]) -> str:
+    """Those at `places`, with each run as its first and its last: stage7-10."""
+    runs = [
+        [names[place] for _, place in run]
+        for _, run in itertools.groupby(enumerate(places), lambda pair: pair[1] - pair[0])
+    ]
+    return ", ".join(_span(run[0], run[-1]) if run[1:] else run[0] for run in runs)
+
+
+def _span(first: str, last: str) -> str:
+    stem = first.rstrip(string.digits)
+    if last.rstrip(string.digits) == stem:
+        return f"{first}-{last.removeprefix(stem)}"
+    return f"{first} to {last}"
+
+
+def spending_rows(parts: Sequence[Spend]) -> Rows:
+    """Neighbours that cost the same share a row."""
+    names, total = [part.name for part in parts], sum(part.cost for part in parts)
+
+    def own_cells(at: int) -> dict[str, str]:
+        part = parts[at]
+        return {
+            "denoiser's\nbound": "-" if part.denoiser_bound is None else bound(part.denoiser_bound),
+            "data\nstep": number(part.data_step),
+            "adds\nto L²": number(part.cost, ".2f" if total < 1e4 else ".3g"),
+        }
+
+    rows = []
+    for cells, run in itertools.groupby(range(len(parts)), own_cells):
+        places = list(run)
+        cells["adds\nto L²"] += " each" * (len(places) > 1)
+        rows.append(
+            {
+                "part": _names(names, places),
+                **cells,
+                "share\nof L²": number(sum(parts[at].cost for at in places) / total, ".0%"),
+                "bound\nso far": bound(parts[places[-1]].bound_so_far),
+            }
+        )
+    return rows
+
+
 def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
+    """Layers whose convolutions look the same share a row, which pools their unfolded matrices."""
     unfolded_top = max(layer.unfolded_singular_values[0] for layer in layers)
     true_top = max(layer.singular_values[0] for layer in layers)
 
@@ -47,18 +95,25 @@ def spectra_rows(layers: Sequence[LayerSpectrum]) -> Rows:
         counts, _ = np.histogram(values, _BINS, (0, top or 1))
         heights = np.ceil(counts / counts.max() * (len(_BARS) - 1)).astype(int)
         return {
-            name: f"{values[-1]:.2f}-{values[0]:.2f}",
+            name: f"{values.min():.2f}-{values.max():.2f}",
             f"{name.split()[0]},\n0 to {top:.3g}": f"│{''.join(_BARS[at] for at in heights)}│",
         }
 
+    alike: dict[tuple[tuple[str, str], ...], list[int]] = {}
+    for at, layer in enumerate(layers):
+        true = cells("true\nconvolution", layer.singular_values, true_top)
+        alike.setdefault((("proved\nnorm", bound(layer.norm)), *true.items()), []).append(at)
     return [
         {
-            "layer": layer.name,
-            **cells("unfolded\nmatrix", layer.unfolded_singular_values, unfolded_top),
-            **cells("true\nconvolution", layer.singular_values, true_top),
-            "proved\nnorm": bound(layer.norm),
+            "layer": _names([layer.name for layer in layers], places),
+            **dict(shown),
+            **cells(
+                "unfolded\nmatrix",
+                np.concatenate([layers[at].unfolded_singular_values for at in places]),
+                unfolded_top,
+            ),
         }
-        for layer in layers
+        for shown, places in alike.items()
     ]
 
 

@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from parsrecon.robustness.audit import LocalGains
 
 
+SPENDING_TITLE = "How the stages spend the bound L"
+SPENDING_RULE = (
+    "A stage multiplies L² by the square of its denoiser's bound. Its data step τ then adds "
+    "τ / (2 - τ)."
+)
+
+
 def printable(text: object) -> str:
     """With control characters spelled out, so that a file's name cannot steer a terminal."""
     if (text := str(text)).isprintable():
@@ -41,19 +48,27 @@ def coverage_text(assumptions: Iterable[str]) -> str:
     return f"for any error in the measured samples, if {' and '.join(conditions)}"
 
 
-def method_bound_text(method: Reconstructor) -> str:
-    """A method's bound and all that it covers, with no scan at hand."""
+def bound_text(gain_bound: float | None, assumptions: Iterable[str]) -> str:
+    return f"proved gain bound {bound(gain_bound)}, {coverage_text(assumptions)}"
+
+
+def method_bound_sentences(method: Reconstructor) -> list[str]:
+    """A method's bound and all that it covers, with no scan at hand. They have no full stops."""
     if not (proof := method.certificate):
-        return "no bound is proved"
-    text = f"proved gain bound {bound(proof.gain_bound)}, "
-    text += coverage_text(["the mask is the same", *proof.scale_assumptions])
-    if method.sets == 0:
-        return text
-    text += ". With several coils, the maps must be given"
-    text += ", or the error must spare the calibration block"
-    if method.chooses_gain:
-        text += "; their bound is set by the mask, unless you give --max-gain"
-    return text
+        return ["no bound is proved"]
+    sentences = [bound_text(proof.gain_bound, ["the mask is the same", *proof.scale_assumptions])]
+    if method.sets != 0:
+        sentences.append(
+            "With several coils, the maps must be given, or the error must spare the calibration "
+            "block at the centre of k-space"
+        )
+        if method.chooses_gain:
+            sentences.append("Several coils get a higher bound, unless you give --max-gain")
+    return sentences
+
+
+def method_bound_text(method: Reconstructor) -> str:
+    return ". ".join(method_bound_sentences(method))
 
 
 def scores_text(scores: Scores) -> str:
