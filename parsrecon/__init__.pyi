@@ -7,6 +7,7 @@ from .api import replay as replay
 from .api import score_files as score_files
 from .api import solve as solve
 from .api import train as train
+from .batches.demonstration import demo as demo
 from .certify.certificate import Certificate as Certificate
 from .data.display import Display as Display
 from .data.measurement import calibrate as calibrate

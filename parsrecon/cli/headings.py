@@ -45,7 +45,7 @@ _OWN = {
     "score": {COMMON: "--reference --reference-key --slices --fit-scale --csv --force"},
     "info": {COMMON: "--json --csv --force"},
     "demo": {
-        COMMON: "--output --method --max-gain --slice --force",
+        COMMON: "--output --method --max-gain --slices --force",
         "The search": "--steps --seed",
     },
 }

@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
     from parsrecon.robustness.audit import LocalGains
 
-_FIGURE_ENDINGS = (".png", ".pdf", ".svg")
-
 
 @click.command()
 @click.argument("model", required=False, shell_complete=options.complete_method)
@@ -119,8 +117,10 @@ def lipschitz(
     name, gain_bound = str(reconstructor), reconstructor.gain_bound
     if outcome.fail_above is not None and not scan_path:
         raise SettingError("--fail-above is about a measured gain, so it needs --scan")
-    if output and output.suffix.lower() not in _FIGURE_ENDINGS:
-        raise SettingError(f"the plot's name must end in one of {', '.join(_FIGURE_ENDINGS)}")
+    if output:
+        from parsrecon.reports.figures import check_figure_name
+
+        check_figure_name(output)
     sources = find_sources([scan_path] if scan_path else [])
     if scan_path and len(sources) != 1:
         raise SettingError("--scan takes one scan; `parsrecon attack` takes folders")

@@ -107,14 +107,11 @@ def name_or_file(*names: str) -> Callable[..., list[CompletionItem]]:
 complete_method = name_or_file(*METHOD_NAMES)
 
 
-def slices_option(default: str) -> Decorator:
+def slices_option(
+    default: str, help: str = "Slice N, or slices A to B - 1. The first is 0."
+) -> Decorator:
     kind = Pattern("N|A:B", r"(?=.)(\d*)(:?)(\d*)", _slices, "3 or 10:20")
-    return click.option(
-        "--slices",
-        type=kind,
-        show_default=default,
-        help="Slice N, or slices A to B - 1. The first is 0.",
-    )
+    return click.option("--slices", type=kind, show_default=default, help=help)
 
 
 def output_option(help: str) -> Decorator:

@@ -1,6 +1,6 @@
 """The options that choose a mask, and undersampling with them."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -151,6 +151,12 @@ class Undersampler:
         mask = fingerprint(file) if file else asdict(self._pattern)
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
+    def preferring(self, kind: str) -> Undersampler:
+        """With this kind of mask, unless the user chose how to sample."""
+        if self.mask or self.choice.kind or self._is_off_grid:
+            return self
+        return replace(self, choice=replace(self.choice, kind=kind))
+
     def apply(self, scan: Scan, name: Path, printer: Printer) -> Scan:
         from parsrecon.simulation.undersampling import undersample
 
@@ -187,7 +193,7 @@ def _kind_of_trajectory() -> str | None:
     return given if given in (*TRAJECTORY_KINDS, MIXED_TRAJECTORIES) else None
 
 
-def undersampler_options(command: Any) -> Any:
+def undersampler_options(command: Any, kinds: str = "random") -> Any:
     own = option_group(
         "undersampler",
         Undersampler,
@@ -209,4 +215,4 @@ def undersampler_options(command: Any) -> Any:
         ),
         seed_option,
     )
-    return mask_options()(own(command))
+    return mask_options(kinds)(own(command))

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import PngImagePlugin
 
 from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.certify.spectra import LayerSpectrum
 from parsrecon.data.display import Display
 from parsrecon.data.scan import Scan
 from parsrecon.data.view import View
+from parsrecon.errors import SettingError
 from parsrecon.io.atomic import replacing
 from parsrecon.io.provenance import RECORD_NAME
 from parsrecon.operators.fourier import crop
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from parsrecon.robustness.attack import Finding
 
 _MOST_ROWS = 8
+_ENDINGS = (".png", ".pdf", ".svg")
 OF_WHITE = "% of white"
 
 
@@ -44,9 +47,27 @@ def rendered(figure: Figure, kind: str = "png", record: str | None = None) -> by
     return content.getvalue()
 
 
-def save_figure(figure: Figure, path: Path, record: str | None = None) -> None:
+def check_figure_name(path: Path) -> None:
+    if path.suffix.lower() not in _ENDINGS:
+        raise SettingError(f"the picture's name must end in one of {', '.join(_ENDINGS)}")
+
+
+def save_figure(
+    figure: Figure, path: Path, record: str | None = None, is_compact: bool = False
+) -> None:
+    """A compact PNG has 256 colours, and under half the size."""
+    content = rendered(figure, kind := path.suffix[1:].lower(), record)
     with replacing(path) as partial:
-        partial.write_bytes(rendered(figure, path.suffix[1:].lower(), record))
+        partial.write_bytes(_with_palette(content) if is_compact and kind == "png" else content)
+
+
+def _with_palette(png: bytes) -> bytes:
+    content, text = io.BytesIO(), PngImagePlugin.PngInfo()
+    with PngImagePlugin.PngImageFile(io.BytesIO(png)) as picture:
+        for key, value in picture.text.items():
+            text.add_text(key, value)
+        picture.convert("RGB").quantize().save(content, "PNG", optimize=True, pnginfo=text)
+    return content.getvalue()
 
 
 def reference_of(scan: Scan, index: int) -> np.ndarray | None:

@@ -45,6 +45,8 @@ class Strip:
     top: float = 1.0
     unit: str = ""
     """The end of its maps' scale, and what that measures."""
+    indent: int = 0
+    """How many panels, from the left, the heading is not about."""
 
 
 def wrapped(text: str, inches: float, weight: str = "normal") -> str:
@@ -68,19 +70,27 @@ def _height(text: str) -> float:
     return _LINE * len(text.splitlines())
 
 
-def sheet(strips: Sequence[Strip], view: View, side: float = 2.5) -> Figure:
-    """Each picture is `side` inches wide."""
+def sheet(strips: Sequence[Strip], view: View, side: float = 2.5, caption: str = "") -> Figure:
+    """Each picture is `side` inches wide. `caption` stands below them all."""
     has_maps = any(panel.is_map for strip in strips for panel in strip.panels)
     width = max(len(strip.panels) for strip in strips) * (side + _GAP) + _GAP + _BAR * has_maps
-    headings = [wrapped(strip.heading, width - 2 * _GAP, "bold") for strip in strips]
+    caption = wrapped(caption, width - 2 * _GAP)
+
+    def left_of(at: int) -> float:
+        return _GAP + at * (side + _GAP)
+
+    headings = [
+        wrapped(strip.heading, width - _GAP - left_of(strip.indent), "bold") for strip in strips
+    ]
     titles = [[wrapped(panel.title, side) for panel in strip.panels] for strip in strips]
     talls = [side * _tallness(strip, view) for strip in strips]
     heights = [
         _height(heading) + max(map(_height, own)) + tall + 2 * _GAP
         for heading, own, tall in zip(headings, titles, talls, strict=True)
     ]
-    figure = Figure((width, sum(heights) + _GAP))
-    inches, bottom = figure.get_size_inches(), sum(heights) + _GAP
+    bottom = sum(heights) + _GAP + (_height(caption) + _GAP if caption else 0)
+    figure = Figure((width, bottom))
+    inches = figure.get_size_inches()
 
     def write(text: str, left: float, up: float, **style: Any) -> None:
         # Users' names are not TeX.
@@ -94,10 +104,10 @@ def sheet(strips: Sequence[Strip], view: View, side: float = 2.5) -> Figure:
     for strip, heading, own, tall, height in zip(
         strips, headings, titles, talls, heights, strict=True
     ):
-        write(heading, _GAP, bottom - 1.8 * _GAP, weight="bold", va="top")
+        write(heading, left_of(strip.indent), bottom - 1.8 * _GAP, weight="bold", va="top")
         bottom, last_map = bottom - height, None
         for at, (panel, title) in enumerate(zip(strip.panels, own, strict=True)):
-            left = _GAP + at * (side + _GAP)
+            left = left_of(at)
             write(title, left + side / 2, bottom + tall + _GAP / 3, ha="center", va="bottom")
             if panel.image is not None:
                 drawn = _draw(add_axes(left, side, tall), panel, panel.image, strip.top, view)
@@ -106,6 +116,8 @@ def sheet(strips: Sequence[Strip], view: View, side: float = 2.5) -> Figure:
             bar = figure.colorbar(last_map, add_axes(width - _BAR, 0.1, 0.94 * tall))
             bar.ax.tick_params(labelsize=8)
             bar.set_label(strip.unit, size=8)
+    if caption:
+        write(caption, _GAP, bottom - _GAP, va="top", color="dimgray")
     return figure
 
 

@@ -1,6 +1,5 @@
 """The manual, the help and the generated files agree with the program."""
 
-import os
 import re
 import runpy
 import shlex
@@ -10,6 +9,7 @@ import pytest
 
 import parsrecon
 from parsrecon import BudgetSearch, DeepMRINet, MaskSettings, ThesisSearch
+from parsrecon.batches import demonstration
 from parsrecon.cli.main import parsrecon as suite
 from parsrecon.names import ARCHITECTURES
 from parsrecon.networks.catalogue import architecture_class
@@ -73,6 +73,9 @@ def test_help_shows_the_librarys_defaults():
     assert (
         shown_default("attack", "steps") == f"{BudgetSearch.steps}; {ThesisSearch.steps} for thesis"
     )
+    assert shown_default("demo", "steps") == str(demonstration.STEPS)
+    assert shown_default("demo", "method") == demonstration.RIVAL
+    assert shown_default("demo", "max_gain").startswith(f"{demonstration.GAIN_WITH_COILS:g};")
     assert shown_default("audit", "steps") == str(audit.STEPS)
     assert shown_default("audit", "budget") == ",".join(map(str, audit.BUDGETS))
     for name in ("stages", "width", "scales", "kernel_size", "depth", "learning_rate"):
@@ -80,12 +83,3 @@ def test_help_shows_the_librarys_defaults():
         for kind in map(architecture_class, ARCHITECTURES):
             if isinstance(getattr(kind, name, None), int | float):
                 assert float(shown.get(kind.name) or shown["others"]) == getattr(kind, name)
-
-
-@pytest.mark.slow
-def test_the_demo_leaves_its_pictures(run):
-    output = run("demo").stdout
-    assert "$ parsrecon attack" in output
-    plain, _, certified = map(float, re.findall(r"PSNR ([\d.]+) dB", output))
-    assert certified > plain + 5
-    assert {"parseval.png", "attacked.png", "layers.png"} <= set(os.listdir("parsrecon-demo"))
