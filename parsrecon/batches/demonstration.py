@@ -25,9 +25,9 @@ from parsrecon.simulation.sample_scan import sample_scan
 from parsrecon.simulation.undersampling import undersample
 
 RIVAL = "wavelet"
-"""The best method that has no bound, needs no training, and takes every scan."""
+"""The usual compressed sensing. It has no bound, needs no training, and takes every scan."""
 GAIN_WITH_COILS = 6.0
-"""The model's image is about as good as the rival's here, so their gains can be compared."""
+"""On real scans the model's PSNR at this bound is near the rival's, so gains can be compared."""
 STEPS = 12
 _OF_THE_SAMPLE = "parsrecon demo of the sample scan"
 

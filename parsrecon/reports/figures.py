@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from parsrecon.backend.arrays import root_sum_of_squares
 from parsrecon.certify.spectra import LayerSpectrum
@@ -62,11 +62,21 @@ def save_figure(
 
 
 def _with_palette(png: bytes) -> bytes:
+    """Half of the palette is evenly spaced greys. Pillow's own choice draws bands in tissue."""
     content, text = io.BytesIO(), PngImagePlugin.PngInfo()
     with PngImagePlugin.PngImageFile(io.BytesIO(png)) as picture:
         for key, value in picture.text.items():
             text.add_text(key, value)
-        picture.convert("RGB").quantize().save(content, "PNG", optimize=True, pnginfo=text)
+        pixels = np.asarray(picture.convert("RGB"))
+    is_coloured, indices = np.ptp(pixels, axis=-1) > 0, pixels[..., 0] // 2
+    palette = np.linspace(0, 255, 128).round().astype(int).repeat(3).tolist()
+    if is_coloured.any():
+        colours = Image.fromarray(pixels[is_coloured][None]).quantize(128, Image.Quantize.MEDIANCUT)
+        indices[is_coloured] = 128 + np.asarray(colours)[0]
+        palette += colours.getpalette() or []
+    compact = Image.fromarray(indices)
+    compact.putpalette(palette)
+    compact.save(content, "PNG", optimize=True, pnginfo=text)
     return content.getvalue()
 
 

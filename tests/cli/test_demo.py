@@ -109,7 +109,7 @@ def test_the_attacks_beat_noise_and_stay_within_the_bound(run):
         assert row["magnitude_gain"] > 3 * row["magnitude_noise_gain"]
         assert row["psnr_attacked"] < row["psnr_clean"]
     assert ours["gain"] < ours["scan_gain_bound"]
-    assert abs(ours["psnr_clean"] - rival["psnr_clean"]) < 2
+    assert ours["psnr_clean"] > rival["psnr_clean"] > 33
 
 
 @pytest.mark.slow

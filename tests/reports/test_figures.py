@@ -3,9 +3,11 @@ import itertools
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
 
 from parsrecon.data.view import View
 from parsrecon.reports.audit_figures import worst_region
+from parsrecon.reports.figures import save_figure
 from parsrecon.reports.plots import budget_figure
 from parsrecon.reports.sheets import Panel, Strip, sheet
 from tests.reports.test_summary import row
@@ -46,3 +48,16 @@ def test_the_close_up_is_square_as_shown_and_holds_the_worst_change(place):
     change[place] = -1
     box = worst_region(change, View(is_transposed=True, aspect=2))
     assert (change[box].shape, change[box].min()) == ((32, 16), -1)
+
+
+def test_a_compact_picture_keeps_its_greys(tmp_path, rng):
+    noise = rng.random((64, 64))
+    figure = sheet([Strip([Panel(noise), Panel(noise, is_map=True)])], View())
+    paths = tmp_path / "exact.png", tmp_path / "compact.png"
+    save_figure(figure, paths[0])
+    save_figure(figure, paths[1], is_compact=True)
+    exact, compact = (np.asarray(Image.open(path).convert("RGB"), int) for path in paths)
+    errors, is_grey = np.abs(compact - exact), np.ptp(exact, axis=-1) == 0
+    assert errors[is_grey].max() <= 1
+    assert errors[~is_grey].mean() < 3
+    assert paths[1].stat().st_size < paths[0].stat().st_size / 2
