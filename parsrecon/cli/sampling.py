@@ -1,6 +1,6 @@
 """The options that choose a mask, and undersampling with them."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,26 +60,30 @@ def mask_options(kinds: str = "random", rates: str = "0.25") -> Any:
             "--kind", type=click.Choice(KINDS), show_default=kinds, help="The kind of mask."
         ),
         click.option(
-            "--rate", type=float, show_default=rates, help="The share of k-space to sample."
+            "--rate", type=float, show_default=rates, help="The fraction of k-space to sample."
         ),
-        click.option("--acceleration", type=FiniteRange(1), help="One over the rate."),
+        click.option(
+            "--acceleration",
+            type=FiniteRange(1),
+            help="The speed-up, in place of --rate: 4 samples a quarter.",
+        ),
         click.option(
             "--center-fraction",
             type=float,
             show_default="set by the kind and the rate",
-            help="The width of the fully sampled centre, as a share of the side.",
+            help="The width of the fully sampled centre, as a fraction of the width of k-space.",
         ),
         click.option(
             "--spread",
             type=float,
             show_default="0.2",
-            help="The Gaussian kinds' standard deviation, as a share of the side.",
+            help="A Gaussian mask's standard deviation, as a fraction of the width of k-space.",
         ),
         click.option(
             "--phase-axis",
             type=click.IntRange(0, 1),
             show_default="1",
-            help="Line kinds drop columns (1) or rows (0).",
+            help="Whether a mask of lines skips columns (1) or rows (0).",
         ),
     )
 
@@ -147,6 +151,12 @@ class Undersampler:
         mask = fingerprint(file) if file else asdict(self._pattern)
         return {"mask": mask, "noise": self.noise, "phase": self.phase, "seed": self.seed}
 
+    def preferring(self, kind: str) -> Undersampler:
+        """With this kind of mask, unless the user chose how to sample."""
+        if self.mask or self.choice.kind or self._is_off_grid:
+            return self
+        return replace(self, choice=replace(self.choice, kind=kind))
+
     def apply(self, scan: Scan, name: Path, printer: Printer) -> Scan:
         from parsrecon.simulation.undersampling import undersample
 
@@ -183,7 +193,7 @@ def _kind_of_trajectory() -> str | None:
     return given if given in (*TRAJECTORY_KINDS, MIXED_TRAJECTORIES) else None
 
 
-def undersampler_options(command: Any) -> Any:
+def undersampler_options(command: Any, kinds: str = "random") -> Any:
     own = option_group(
         "undersampler",
         Undersampler,
@@ -191,18 +201,18 @@ def undersampler_options(command: Any) -> Any:
         click.option(
             "--spokes",
             type=int,
-            show_default="for 4×; a spiral has 16",
-            help="The spokes of a radial trajectory, or the interleaves of a spiral.",
+            show_default="enough spokes for 4×, or 16 interleaves",
+            help="The number of spokes or spiral interleaves to simulate.",
         ),
         click.option(
             "--noise",
             type=FiniteRange(0, _MOST_NOISE),
             default=0.0,
-            help="Add noise of this share of the data's norm.",
+            help="Add noise of this size: 0.02 is 2% of the data's norm.",
         ),
         click.option(
             "--phase", is_flag=True, help="Give magnitude images a smooth synthetic phase."
         ),
         seed_option,
     )
-    return mask_options()(own(command))
+    return mask_options(kinds)(own(command))
