@@ -4,14 +4,16 @@ import json
 from collections.abc import Callable
 
 import numpy as np
-from timing import Bench, medians, show
+import real_scans
+from timing import HERE, Bench, medians, show
 
 import parsrecon
 from parsrecon import Scan
+from parsrecon.backend.threads import in_parallel, usable_cores
 from parsrecon.data.measurement import measure
 from parsrecon.methods.network import Network
 from parsrecon.networks.architecture import Model
-from parsrecon.training.examples import TrainingBatch
+from parsrecon.training.batch import TrainingBatch
 from parsrecon.training.replicas import Replicas
 from parsrecon.training.settings import TrainSettings
 from parsrecon.training.step import Trainer
@@ -83,6 +85,41 @@ def training(bench: Bench) -> None:
         f"train case.npz {PSNR} {PEERS_SECONDS}",
         ours,
         (50, 100, 200, 400, 800),
+    )
+
+
+def against_varnet(bench: Bench) -> None:
+    """Two architectures, each trained as suits it. VarNet is given five times our time."""
+    tests = [case for case in real_scans.cases(bench.data) if case.folder == "test"]
+    references = [real_scans.reference_of(case.kspace) for case in tests]
+
+    def of_bart(at: int) -> float:
+        return max(real_scans.psnr(x, references[at]) for x in real_scans.bart_images(tests[at]))
+
+    def score(method: str) -> float:
+        loaded = parsrecon.load_method(method)
+        images = [parsrecon.reconstruct(case.scan, loaded)[0] for case in tests]
+        return float(np.mean(list(map(real_scans.psnr, images, references, strict=True))))
+
+    goal, scans = np.mean(list(in_parallel(of_bart, len(tests)))), f"'{bench.data}'/real/train"
+    for steps in (50, 100, 200, 400):
+        ours, _ = bench.run(f"parsrecon train {scans} --parseval --steps {steps} --force")
+        if (reached := score(str(bench.folder / "model.h5"))) >= goal:
+            break
+    # Its limit is of processor time, on every core.
+    minutes, examples = 5 * ours * usable_cores() / 60, HERE.parent / "examples"
+    theirs, said = bench.run(
+        f"python '{examples}/train_varnet.py' {scans}/*.h5 -o varnet.pt --minutes {minutes}"
+    )
+    settings = f"checkpoint={bench.folder}/varnet.pt,{said.split()[-1]}"
+    of_varnet = score(f"torch:{examples}/fastmri_models.py:varnet,{settings}")
+    show(
+        f"Training with coils, to tuned BART's {goal:.2f} dB",
+        {"E2E-VarNet": theirs, "parsrecon": ours},
+        {
+            "E2E-VarNet": f"{of_varnet:.2f} in {said.split()[0]} steps",
+            "parsrecon": f"{reached:.2f} in {steps} steps",
+        },
     )
 
 

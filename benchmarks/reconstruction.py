@@ -8,13 +8,16 @@ from timing import Bench, medians, show
 
 import parsrecon
 from parsrecon import MaskSettings, Scan
-from parsrecon.backend.threads import usable_cores
+from parsrecon.backend.threads import in_parallel, usable_cores
+from parsrecon.operators.fourier import crop
 from parsrecon.simulation.synthetic import coil_maps, complex_noise
 
 WEIGHTS = (0.0003, 0.001, 0.003, 0.01)
 OURS = ("parseval", "wavelet")
 KNEE_GRID, KNEE_IMAGE = (640, 368), (320, 320)
 """As in fastMRI, whose files say that the middle of an oversampled grid is the image."""
+SOLVED_ROWS, SOLVED_COILS = 352, 6
+"""What our methods reduce such a scan of 15 coils to."""
 
 
 def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: int = 1) -> Scan:
@@ -39,18 +42,44 @@ def brains(bench: Bench, count: int, shape: tuple[int, int], kind: str, coils: i
 
 def psnr(bench: Bench, names: list[str], scan: Scan) -> float:
     parts = [parsrecon.read_scan(bench.folder / name, domain="image").reference for name in names]
-    return parsrecon.score(np.concatenate(parts), np.asarray(scan.reference)).psnr
+    images = crop(np.concatenate(parts), scan.image_shape)
+    return parsrecon.score(images, np.asarray(scan.reference)).psnr
 
 
-def bart(scan: Scan, weight: float, slices: range) -> str:
-    """With many slices, BART is fastest as one process for each core."""
-    maps = "maps{}" if scan.coils > 1 else "ones"
-    line = f"bart pics -S -i100 -R W:3:0:{weight} k{{}} {maps} x{{}}"
-    line = f"bart ecalib -m1 k{{}} maps{{}} && {line}" if scan.coils > 1 else line
+def bart(scan: Scan, weight: float, slices: range, is_reduced: bool, tag: str) -> str:
+    """With many slices, BART is fastest as one process for each core.
+
+    If it `is_reduced`, it first takes our steps: it crops the readout, and compresses the coils.
+    """
+    kspace, maps, steps = "k{}", "ones", []
+    if is_reduced:
+        kspace, spare = f"{tag}k{{}}", f"{tag}h{{}}"
+        steps += [f"fft -iu 1 k{{}} {spare}", f"resize -c 0 {SOLVED_ROWS} {spare} {kspace}"]
+        steps += [f"fft -u 1 {kspace} {spare}", f"cc -G -p {SOLVED_COILS} {spare} {kspace}"]
+    if scan.coils > 1:
+        maps = f"{tag}maps{{}}"
+        steps.append(f"ecalib -m1 {kspace} {maps}")
+    steps.append(f"pics -S -i100 -R W:3:0:{weight} {kspace} {maps} {tag}{{}}")
+    line = " && ".join(f"bart {step}" for step in steps)
     threads = "OMP_NUM_THREADS=1" * (len(slices) > 1)
     return (
         f"seq {slices[0]} {slices[-1]} | {threads} xargs -P{usable_cores()} -I{{}} sh -c '{line}'"
     )
+
+
+def tuned_bart(bench: Bench, scan: Scan, is_reduced: bool) -> dict[str, tuple[str, list[str]]]:
+    """Its name, with its command and outputs."""
+    each, middle = range(len(scan)), len(scan) // 2
+
+    def of_weight(at: int) -> float:
+        command = bart(scan, WEIGHTS[at], range(middle, middle + 1), is_reduced, f"try{at}_")
+        bench.run(f"export OMP_NUM_THREADS=1; {command}")
+        return psnr(bench, [f"try{at}_{middle}.cfl"], scan.select(middle))
+
+    weight = WEIGHTS[np.argmax(list(in_parallel(of_weight, len(WEIGHTS))))]
+    name, tag = ("BART, cropped and compressed", "reduced") if is_reduced else ("BART", "whole")
+    outputs = [f"{tag}{at}.cfl" for at in each]
+    return {f"{name}, weight {weight}": (bart(scan, weight, each, is_reduced, tag), outputs)}
 
 
 def compare(
@@ -69,12 +98,9 @@ def compare(
         if is_folder:
             parsrecon.write_scan(bench.folder / f"scans/{at}.h5", bare.select(at))
 
-    def of_bart(weight: float) -> float:
-        bench.run(bart(scan, weight, range(middle, middle + 1)))
-        return psnr(bench, [f"x{middle}.cfl"], scan.select(middle))
-
-    weight = max(WEIGHTS, key=of_bart)
-    jobs = {f"BART, weight {weight}": (bart(scan, weight, each), [f"x{at}.cfl" for at in each])}
+    jobs = tuned_bart(bench, scan, is_reduced=False)
+    if scan.grid == KNEE_GRID:
+        jobs |= tuned_bart(bench, scan, is_reduced=True)
     if with_sigpy:
         np.save(bench.folder / "k.npy", np.asarray(scan.kspace))
         np.save(bench.folder / "middle.npy", scan.kspace[middle][None])
@@ -111,14 +137,13 @@ def folder(bench: Bench) -> None:
     )
 
 
+def knees(bench: Bench, count: int) -> Scan:
+    """Of the size of fastMRI's knees."""
+    return brains(bench, count, KNEE_GRID, "equispaced-fraction", 15)
+
+
 def coils(bench: Bench) -> None:
-    for count in (1, 4):
-        scan = brains(bench, count, (640, 368), "equispaced-fraction", 15)
-        compare(
-            bench,
-            f"640×368, 15 coils, equispaced 4×, {count} slices",
-            scan,
-        )
+    compare(bench, "640×368, 15 coils, equispaced 4×, 4 slices", knees(bench, 4))
 
 
 def real_scans(bench: Bench) -> None:

@@ -2,8 +2,9 @@
 
     python benchmarks/speed.py DATA [GROUP]...
 
-DATA has train/, val/, raw/, masks/ and weights/. `bart` must be on PATH. SigPy and PyTorch are
-installed in benchmarks/.peers, unless --peers names a Python that has them.
+DATA has train/, val/, real/, raw/, masks/ and weights/. `bart` must be on PATH. SigPy and PyTorch
+are installed in benchmarks/.peers, unless --peers names a Python that has them. The group `varnet`
+needs PyTorch and fastmri beside parsrecon.
 """
 
 import compileall
@@ -15,6 +16,7 @@ from pathlib import Path
 import click
 import networks
 import reconstruction
+import scaling
 from timing import Bench, show
 
 import parsrecon
@@ -37,8 +39,13 @@ GROUPS = {
     "coils": reconstruction.coils,
     "real": reconstruction.real_scans,
     "library": reconstruction.library,
+    "many-coils": scaling.many_coils,
+    "volume": scaling.volume,
+    "cores": scaling.cores,
+    "audit": scaling.audit,
     "small": small_commands,
     "training": networks.training,
+    "varnet": networks.against_varnet,
     "attack": networks.attack,
     "warm": networks.warm,
 }

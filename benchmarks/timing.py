@@ -1,8 +1,10 @@
 """Timing commands in turn, and printing the comparison."""
 
 import functools
+import shlex
 import statistics
 import subprocess
+import sys
 import time
 import venv
 from collections.abc import Callable
@@ -13,6 +15,11 @@ import click
 
 HERE = Path(__file__).resolve().parent
 ROUNDS, ENOUGH_SECONDS = 5, 20
+_MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1], shell=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @functools.cache
@@ -41,6 +48,12 @@ class Bench(NamedTuple):
             raise click.ClickException(f"{command} failed:\n{done.stderr[-2000:]}")
         return time.perf_counter() - started, done.stdout
 
+    def with_memory(self, command: str) -> tuple[float, float]:
+        """The seconds that a command takes, and the peak memory of its largest process in GB."""
+        # A child starts with its parent's peak, so a small process stands between.
+        seconds, output = self.run(shlex.join([sys.executable, "-c", _MEASURING, command]))
+        return seconds, int(output.split()[-1]) * 1024 / 1e9
+
     def race(self, commands: dict[str, str]) -> dict[str, float]:
         return medians({name: lambda line=line: self.run(line) for name, line in commands.items()})
 
@@ -58,8 +71,9 @@ def medians(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 
 def show(case: str, seconds: dict[str, float], results: dict[str, str], peers: int = 1) -> None:
-    """The first `peers` are the rivals. Each ratio is to the fastest of them."""
-    fastest = min(list(seconds.values())[:peers])
+    """The first `peers` are the rivals. Each row has a ratio to each of them."""
+    rivals = list(seconds.values())[:peers]
     click.echo(case)
     for name, value in seconds.items():
-        click.echo(f"  {name:36}{value:8.3g} s {fastest / value:6.1f}×  {results.get(name, '')}")
+        ratios = "".join(f"{rival / value:6.1f}×" for rival in rivals)
+        click.echo(f"  {name:42}{value:8.3g} s {ratios}  {results.get(name, '')}")

@@ -3,6 +3,7 @@
 import builtins
 import functools
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -143,21 +144,27 @@ def in_strips(function: Callable[..., Any], arrays: Any, axis: int | None) -> An
     if axis is None or size < 2 * _TILE_BYTES:
         return function(lambda array: array, *arrays)
     length, after = arrays[0].shape[axis], (slice(None),) * (-1 - axis)
-    width = 1 + length * _TILE_BYTES // size
-    results: list[np.ndarray] = []
+    strips = _tiles(length, size / _TILE_BYTES)
+    results, lock = list[np.ndarray](), threading.Lock()
 
-    def run(tile: int) -> None:
-        strip: Any = (..., slice(tile * width, (tile + 1) * width), *after)
+    def run(at: int) -> None:
+        strip: Any = (..., strips[at], *after)
         parts = function(lambda array: array[strip], *(array[strip] for array in arrays))
-        if not results:
-            whole = arrays[0].shape[-2:]
-            results.extend(np.empty(part.shape[:-2] + whole, part.dtype) for part in parts)
+        with lock:
+            if not results:
+                whole = arrays[0].shape[-2:]
+                results.extend(np.empty(part.shape[:-2] + whole, part.dtype) for part in parts)
         for result, part in zip(results, parts, strict=True):
             result[strip] = part
 
-    run(0)
-    _for_each(lambda tile: run(tile + 1), math.ceil(length / width) - 1, size)
+    _for_each(run, len(strips), size)
     return tuple(results)
+
+
+def _tiles(length: int, count: float) -> list[slice]:
+    """About `count` equal parts. Several come in an even number, so that no core is left idle."""
+    count = min(length, 2 * math.ceil(count / 2) if count > 0.5 else 1)
+    return [slice(length * at // count, length * (at + 1) // count) for at in range(count)]
 
 
 def iterate(
@@ -268,12 +275,10 @@ def filter_bank(
     spread = synthesis.reshape(*synthesis.shape[:3], size, size)[..., ::-1, :].swapaxes(2, 4)
     spread = spread.reshape(*synthesis.shape[:2], 1, size, -1)
     result = np.empty_like(images)
-    height = size + 2 * _TILE_BYTES // (
-        batch * channels * analysis.shape[2] * columns * images.itemsize
-    )
+    tiles = _tiles(rows, images.nbytes * analysis.shape[2] / (2 * _TILE_BYTES))
 
     def run(tile: int) -> None:
-        top, bottom = tile * height, (tile + 1) * height
+        top, bottom = tiles[tile].start, tiles[tile].stop
         part = padded[:, :, top : bottom + 2 * margin]
         shifted = np.stack([part[..., at : at + columns + margin] for at in range(size)], 3)
         responses = respond(analysis[:, :, None] @ _with_next_rows(shifted, size))
@@ -282,7 +287,7 @@ def filter_bank(
             np.add, (sums[:, :, :, at, margin - at :][..., :columns] for at in range(size))
         )
 
-    _for_each(run, math.ceil(rows / height), images.size * size**2)
+    _for_each(run, len(tiles), images.size * size**2)
     return result
 
 

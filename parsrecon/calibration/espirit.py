@@ -47,7 +47,7 @@ class CoarseMaps(NamedTuple):
 
     def sensitivities(self, block: Block, grid: tuple[int, ...], like: Array) -> Sensitivities:
         """In the precision of `like`."""
-        maps = _interpolate_maps(self.fields, grid, like)
+        maps = interpolate_maps(self.fields, grid, like)
         return Sensitivities(maps[None], block, ops_for(maps).real_like(self.noise, maps))
 
 
@@ -101,10 +101,12 @@ def coarse_maps(samples: Array, block: Block, grid: tuple[int, ...]) -> CoarseMa
     return CoarseMaps(ops.concat([fields, ops.complex(weights, 0 * weights)], 0), noise[None])
 
 
-def _interpolate_maps(fields: Array, grid: tuple[int, ...], like: Array) -> Array:
-    """(set, coil, row, column) maps, in the precision of `like`."""
+def interpolate_maps(
+    fields: Array, grid: tuple[int, ...], like: Array, rows: slice = slice(None)
+) -> Array:
+    """(set, coil, row, column) maps in the precision of `like`, on some `rows` of the grid."""
     ops, coils = ops_for(fields), (fields.shape[0] - 2) // SETS
-    down = _cubic_weights(fields.shape[1], grid[0])
+    down = _cubic_weights(fields.shape[1], grid[0])[rows]
     across = ops.complex_like(_cubic_weights(fields.shape[2], grid[1]).T, like)
     fine = ops.real_product(down, ops.complex_like(fields, like) @ across)
 
@@ -143,12 +145,13 @@ def _signal_projection(samples: Array, kernel: list[int]) -> tuple[Array, Array]
     is_wide = patches.shape[0] <= patches.shape[1]
     gram = patches @ others if is_wide else others @ patches
     size = ops.sqrt(ops.sum(squared_modulus(gram)) + 1e-30)
-    # The Hermitian part of this inverse is N / (N² + t²).
-    inverse = ops.inverse(
-        gram - times(ops.complex_like(1j * np.eye(gram.shape[0]), gram), _SIGNAL_THRESHOLD * size)
-    )
-    weighted = times(inverse + conjugate_transpose(inverse), 0.5)
-    projection = gram @ weighted if is_wide else patches @ weighted @ others
+    # The inverse of N - it is (N + it) / (N² + t²).
+    identity, threshold = ops.complex_like(np.eye(gram.shape[0]), gram), _SIGNAL_THRESHOLD * size
+    inverse = ops.inverse(gram - times(1j * identity, threshold))
+    if is_wide:
+        projection = identity + times(0.5j * (inverse - conjugate_transpose(inverse)), threshold)
+    else:
+        projection = patches @ times(inverse + conjugate_transpose(inverse), 0.5) @ others
     return projection, noise_variance(gram, max(patches.shape))
 
 

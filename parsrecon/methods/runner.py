@@ -122,7 +122,7 @@ class Runner:
         # With nothing missing, the true image is the data under the method's own coil combination.
         is_own_reference = scan.coils > 1 and not (scan.is_undersampled or self.method.keeps_coils)
 
-        solved = replace(scan, crop=None, reference=None) if keep_complex else scan
+        solved = replace(scan, crop=None, reference=None) if keep_complex and scan.crop else scan
 
         def finish(index: int, measured: Measurement, coil_images: np.ndarray) -> np.ndarray:
             kspace, acquisition = measured

@@ -11,14 +11,11 @@ import numpy as np
 
 from parsrecon.backend.arrays import Array, ops_for, root_sum_of_squares, squared_modulus, times
 from parsrecon.backend.runtime import compiled, on_device, single_precision, tensorflow
-from parsrecon.calibration.espirit import CoarseMaps, coarse_maps
-from parsrecon.calibration.regridding import block_samples
 from parsrecon.data.measurement import Measurement
 from parsrecon.errors import InputError
 from parsrecon.methods.base import Reconstructor
 from parsrecon.methods.own_model import users_code
-from parsrecon.operators.sampling import SamplingOperator
-from parsrecon.operators.sensitivities import Block
+from parsrecon.robustness.recalibration import Recalibration
 from parsrecon.simulation.synthetic import relative_noise
 
 _TOLERATED_JITTER = 0.01
@@ -50,26 +47,6 @@ class Reconstruction(NamedTuple):
     magnitude: np.ndarray
 
 
-class _Calibration(NamedTuple):
-    """Estimated maps, on their way into a compiled function. At full size they would cost gigabytes
-    on a gradient tape, and there they are fused with their first use."""
-
-    coarse: CoarseMaps
-    block: Block
-    sets: int
-
-
-def _coarse_maps(kspace: Array, sampling: SamplingOperator, block: Block) -> CoarseMaps:
-    return coarse_maps(block_samples(kspace, sampling, block), block, sampling.grid)
-
-
-@cache
-def _calibrate() -> Any:
-    """Traced once for each shape, for all methods."""
-    # XLA's own inverses and eigenvalues are far slower than TensorFlow's.
-    return compiled(_coarse_maps, xla=False)
-
-
 class Differentiator:
     """Compiles a method's gradient, once for each shape."""
 
@@ -82,25 +59,14 @@ class Differentiator:
             return users_code(f"the gradient of {self.method}")(self._ascend)
         return compiled(self._ascend, xla) if self.method.is_compilable else self._ascend
 
-    def _ascend(
-        self,
-        measured: Measurement,
-        distance: Distance,
-        scale: Array,
-        calibration: _Calibration | None,
-    ) -> Any:
-        """Half the squared distance, and its gradients for the data and for any coarse maps."""
+    def _ascend(self, measured: Measurement, distance: Distance, scale: Array) -> Any:
+        """Half the squared distance, and its gradients for the data and for any estimated maps."""
         # Working in units of the perturbation keeps every number inside float32's range.
         (kspace, acquisition), tf = measured, tensorflow()
-        offset = tf.zeros_like(kspace)
-        variables = [offset, calibration.coarse.fields] if calibration else [offset]
+        offset, coils = tf.zeros_like(kspace), acquisition.sensitivities
+        variables = [offset, coils.maps] if coils and coils.block else [offset]
         with tf.GradientTape() as tape:
             tape.watch(variables)
-            if calibration:
-                coils = calibration.coarse.sensitivities(
-                    calibration.block, acquisition.grid, kspace
-                )
-                acquisition = acquisition.with_sensitivities(coils.first_sets(calibration.sets))
             coil_images = self.method.coil_images(kspace + times(offset, scale), acquisition)
             merge = acquisition.combine if distance.anchor.dtype.is_complex else root_sum_of_squares
             image = merge(coil_images)
@@ -115,24 +81,20 @@ class Differentiator:
         self, measured: Measurement, distance: Distance, scale: float
     ) -> tuple[float, np.ndarray]:
         """The distance, and the gradient of half its square, both over `scale`."""
-        size, coils = length(measured.kspace), measured.acquisition.sensitivities
-        if measured.is_self_calibrated:
-            measured = measured._replace(acquisition=measured.acquisition.with_sensitivities(None))
+        (kspace, acquisition), size = measured, length(measured.kspace)
+        coils, sampling = acquisition.sensitivities, acquisition.sampling
         with on_device(self._device):
-            measured, *rest = single_precision((measured, distance, scale))
-            sampling, calibration = measured.acquisition.sampling, None
             if coils and coils.block:
                 # Maps do not depend on the intensity scale, so a safe one serves.
-                normalised = times(measured.kspace, 1 / size)
-                with tensorflow().GradientTape() as tape:
-                    tape.watch(normalised)
-                    coarse = _calibrate()(normalised, sampling, coils.block)
-                calibration = _Calibration(coarse, coils.block, coils.maps.shape[1])
+                normalised, in_tensors = single_precision((times(kspace, 1 / size), sampling))
+                again = Recalibration(normalised, in_tensors, coils.block, coils.maps.shape[1])
+                measured = Measurement(kspace, acquisition.with_sensitivities(again.sensitivities))
             ascend = self._function(sampling.is_cartesian)
-            half_square, (gradient, *of_maps) = ascend(measured, *rest, calibration)
-            if calibration:
-                through_maps = tape.gradient(calibration.coarse.fields, normalised, of_maps[0])
-                gradient += times(through_maps, scale / size)
+            half_square, (gradient, *of_maps) = ascend(
+                *single_precision((measured, distance, scale))
+            )
+            if of_maps:
+                gradient += times(again.pull_back(of_maps[0]), scale / size)
         if not np.isfinite(gradient).all():
             raise InputError(
                 f"the gradient of {self.method} is not finite here, so it cannot be attacked"

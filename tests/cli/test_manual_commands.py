@@ -15,6 +15,7 @@ import parsrecon
 from tests.cli.test_docs import PAGES, ROOT
 from tests.io.files import write_hdf5
 from tests.samples import heads
+from tests.training.test_self_supervised import undersampled
 
 SHORTER = {
     "train": "--steps 2",
@@ -25,6 +26,8 @@ SHORTER = {
     # Tuning BART takes minutes. tests/methods/test_default.py runs the rest of it.
     "benchmarks/real_scans.py": "--help",
     "benchmarks/trajectories.py": "--help",
+    "benchmarks/lab_training.py": "--help",
+    "benchmarks/gpu.py": "--help",
     "benchmarks/methods.py": "zero-filled",
     # It needs models that take half an hour, and then attacks each of them.
     "benchmarks/tradeoff.py": "--help",
@@ -63,10 +66,20 @@ def run_line(line, run, monkeypatch):
     assert runpy.run_path(ROOT / name)["main"](words, standalone_mode=False) in (None, 0)
 
 
-@pytest.mark.parametrize("page", pages_with("sh"))
+def marked(page):
+    """These pages train several large models each."""
+    is_slow = page in ("docs/benchmarks.md", "docs/model-card.md")
+    return pytest.param(page, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in pages_with("sh")])
 def test_shell_blocks(page, workshop, run, request, monkeypatch, capsys):
-    if page == "README.md":
+    if page in ("README.md", "docs/tutorial.md"):
         run("undersample scan.nii.gz -o scan.h5")
+    if page == "docs/tutorial.md":
+        shutil.rmtree("scans")
+        for seed in range(3):
+            parsrecon.write_scan(f"scans/sub-0{seed}.h5", undersampled(seed=seed))
     if "DATA" in "".join(blocks(page, "sh")):
         Path("DATA").symlink_to(request.getfixturevalue("shared").resolve())
     if "| parallel" in "".join(blocks(page, "sh")) and not shutil.which("parallel"):

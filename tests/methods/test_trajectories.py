@@ -160,7 +160,7 @@ def test_an_attack_is_a_second_run_on_the_file_that_it_writes(run):
 def test_training_along_a_trajectory_changes_the_model(run):
     parsrecon.write_scan("scans/sub-1.h5", scan_along(SPOKES, 1))
     parsrecon.write_scan("scans/sub-2.h5", scan_along(SPIRAL, 1))
-    run("train scans --max-gain 3 --width 4 --steps 2 -o model.h5")
+    run("train scans --max-gain 3 --width 4 --scales 1 --steps 2 -o model.h5")
     model = parsrecon.load_model("model.h5")
     assert model.training["sampling"]["trajectory"] == "mixed"
     first = model.architecture.initial_weights(np.random.default_rng(0))
@@ -169,15 +169,16 @@ def test_training_along_a_trajectory_changes_the_model(run):
     assert "needs Cartesian" in refused.stderr
 
 
-def test_training_takes_a_scan_with_a_reference_or_with_enough_spokes(tmp_path):
+def test_a_reference_or_enough_spokes_give_a_true_image_to_train_on(tmp_path):
     images, warnings = coil_images(1, 4, (56, 48))[0], []
     dense = scan_along(TrajectorySettings(spokes=90))
     scans = [scan_along(SPOKES), *(replace(s, reference=None) for s in (dense, scan_along(SPOKES)))]
     for at, scan in enumerate(scans):
         parsrecon.write_scan(tmp_path / f"{at}.h5", scan)
     training, validation, _ = training_sets(find_sources([tmp_path]), warn=warnings.append)
-    assert len(warnings) == 1 and "2.h5: passed over: it is undersampled" in warnings[0]
-    for item in (*training, *validation):
+    *full, sparse = sorted([*training, *validation], key=lambda item: item.file)
+    assert sparse.load_undersampled and not warnings
+    for item in full:
         assert np.linalg.norm(item.load_coils() - images) < 0.25 * np.linalg.norm(images)
 
 

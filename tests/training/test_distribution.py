@@ -18,6 +18,7 @@ from parsrecon.methods.runner import Runner
 from parsrecon.training import checkpoint
 from parsrecon.training.cluster import slurm_addresses, worker_place
 from tests.samples import heads
+from tests.training.test_self_supervised import write_mixed_scans
 
 TRAIN = (
     "train images.npy --arch deepmrinet --parseval --stages 1 --width 4 --depth 2 --kernel-size 3 "
@@ -40,12 +41,13 @@ def exhaust():
     raise MemoryError
 def build_with_little_memory(self, *arguments):
     build(self, *arguments)
-    gradient = self._gradient
+    gradient = self._gradient(True)
     def limited(shared, batch):
         if batch.kspace.shape[0] > 1:
             tf.py_function(exhaust, [], [])
         return gradient(shared, batch)
-    self._gradient = tf.function(limited, autograph=False)
+    limited = tf.function(limited, autograph=False)
+    self._gradient, self._is_threaded = lambda _: limited, False
 step.Trainer.__init__ = build_with_little_memory
 """
 
@@ -127,6 +129,19 @@ def test_a_team_resumes_after_a_worker_is_killed(start, run):
     for worker in two_workers(start, "--steps 400 -o replicas.h5 --resume"):
         finish(worker)
     assert_same_training("replicas", run, 400)
+
+
+@pytest.mark.slow
+def test_a_team_resumes_with_coils_and_self_supervised(start, run):
+    write_mixed_scans("mixed")
+    options = "mixed --coil-share 0.7 --val mixed/full.h5 --val mixed/rows.h5"
+    chief, other = two_workers(start, f"{options} --steps 300 -o replicas.h5")
+    wait_for_progress("replicas.checkpoint.h5")
+    other.kill()
+    assert "self-supervised" in finish(chief, 1)[1]
+    for worker in two_workers(start, f"{options} --steps 300 -o replicas.h5 --resume"):
+        finish(worker)
+    assert_same_training("replicas", run, 300, options)
 
 
 @pytest.mark.slow

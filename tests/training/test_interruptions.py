@@ -9,11 +9,12 @@ import pytest
 import parsrecon
 from parsrecon.errors import InputError
 from parsrecon.io.discovery import find_sources
-from parsrecon.training import dataset, loop
+from parsrecon.training import loading, loop
 from parsrecon.training.checkpoint import Checkpoint
-from parsrecon.training.dataset import data_fingerprint, phantom_slices, training_sets
+from parsrecon.training.dataset import phantom_slices, training_sets
 from parsrecon.training.examples import Examples
 from parsrecon.training.settings import TrainSettings
+from parsrecon.training.slices import data_fingerprint
 from parsrecon.training.step import Trainer
 from tests.io.files import write_hdf5
 from tests.samples import coil_images, heads, to_kspace
@@ -105,13 +106,13 @@ def test_bad_slices_and_files_are_named_and_passed_over(run, bad):
 
 
 def test_a_bad_slice_that_is_met_late_is_drawn_past_but_a_lost_file_stops(run, monkeypatch):
-    monkeypatch.setattr(dataset, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(loading, "_CACHED_BYTES", 0)
     kspace = to_kspace(heads(4))
     kspace[0, 3, 3] = np.nan
     write_hdf5("k.h5", kspace=kspace, mask=np.ones(40))
     training, _, warnings = sets_of("k.h5")
     assert not warnings
-    assert np.isfinite(Examples(training, LINES).draw([0], range(12)).target).all()
+    assert np.isfinite(Examples(training, LINES).draw(0, range(12)).target).all()
     assert warnings == ["k.h5: passed over slice 0: slice 0 holds NaN or infinity"]
     Path("k.h5").unlink()
     with pytest.raises(InputError, match="No such file"):

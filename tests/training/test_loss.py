@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from skimage.metrics import structural_similarity
 
 import parsrecon
 from parsrecon import Dagan, Defences, Lista, UNet
@@ -13,16 +14,17 @@ from parsrecon.training.dataset import phantom_slices
 from parsrecon.training.examples import Examples
 from parsrecon.training.gan import GanLoss, discriminator_weights
 from parsrecon.training.loop import fit
-from parsrecon.training.loss import TrainingLoss
+from parsrecon.training.loss import TrainingLoss, absolute_error, dissimilarity
 from parsrecon.training.replicas import Replicas
 from parsrecon.training.settings import TrainSettings
 from parsrecon.training.step import Trainer
+from tests.samples import random_complex
 from tests.training.test_training import LINES, TINY
 
 
 @pytest.fixture
 def batch():
-    return Examples(phantom_slices(2), LINES).draw([0], range(4))
+    return Examples(phantom_slices(2), LINES).draw(0, range(4))
 
 
 def result(architecture, batch, **settings):
@@ -69,6 +71,25 @@ def test_each_defence_changes_what_is_learned(architecture, batch):
         assert not np.array_equal(defended.gradients[name], plain.gradients[name])
 
 
+def test_the_losses_are_those_of_independent_references(batch, rng):
+    target = batch.target[:2]
+    images = target + 0.1 * random_complex(rng, *target.shape).astype(np.complex64)
+    pairs = list(zip(np.abs(images[:, 0]), np.abs(target[:, 0]), strict=True))
+    similarity = np.mean([structural_similarity(a, b, data_range=b.max()) for a, b in pairs])
+    tensors = single_precision((images, target))
+    assert float(dissimilarity(*tensors)) == pytest.approx(1 - similarity, rel=1e-3)
+    assert float(absolute_error(*tensors)) == pytest.approx(np.abs(np.diff(pairs, axis=1)).mean())
+
+
+@pytest.mark.parametrize("loss", ["l1", "ssim"])
+def test_each_loss_falls_along_its_gradient(batch, loss):
+    objective = TrainingLoss(TINY, TrainSettings(loss=loss))
+    weights, tensors = single_precision((TINY.initial_weights(np.random.default_rng(0)), batch))
+    first = objective(weights, tensors, {})
+    moved = {name: value - 0.02 * first.gradients[name] for name, value in weights.items()}
+    assert 0 < objective(moved, tensors, {}).loss < first.loss != result(TINY, batch).loss
+
+
 def test_mixed_precision_is_close_to_single(batch):
     single, mixed = (result(TINY, batch, mixed_precision=flag).gradients for flag in (False, True))
     found, expected = (side["stage1.conv1.kernel"].numpy() for side in (mixed, single))
@@ -81,7 +102,7 @@ def test_a_batch_too_large_for_memory_is_learned_in_pieces(batch, rng):
     whole, short = (
         Trainer(model, TrainSettings(optimizer="sgd"), Replicas("cpu")) for _ in range(2)
     )
-    gradient_of, sizes, room = short._gradient, [], 1
+    gradient_of, sizes, room = short._gradient(True), [], 1
 
     def gradient_within_memory(shared, part):
         sizes.append(len(part.kspace))
@@ -89,7 +110,8 @@ def test_a_batch_too_large_for_memory_is_learned_in_pieces(batch, rng):
             raise tensorflow().errors.ResourceExhaustedError(None, None, "out of memory")
         return gradient_of(shared, part)
 
-    short._gradient = gradient_within_memory
+    # As on a GPU, which takes a batch whole.
+    short._gradient, short._is_threaded = lambda _: gradient_within_memory, False
     for _ in range(2):
         assert short.step([batch], 0.1, {}) == pytest.approx(whole.step([batch], 0.1, {}), rel=1e-5)
     assert sizes == [4, 2] + [1] * 8
