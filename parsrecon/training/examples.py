@@ -21,6 +21,7 @@ from parsrecon.training.patches import SliceDrawer, draw_patch, turned
 from parsrecon.training.sampling import Sampling
 from parsrecon.training.self_supervised import SelfSupervised
 from parsrecon.training.slices import TrainingSlice, common_sizes
+from parsrecon.training.undersampled import with_overlap
 
 # A mask of columns aliases along rows only, so a long strip is as good as the whole image.
 STRIP, SQUARE = (32, 256), (96, 96)
@@ -87,6 +88,7 @@ class Examples:
         for _ in range(_MOST_BLANK_DRAWS):
             item = self._undersampled.draw(rng)
             if item.load_undersampled and (scan := item.load_undersampled()):
+                scan = with_overlap(scan, rng) if rng.random() < _FOLDED_SHARE else scan
                 return SelfSupervised(scan, item.is_validated_on)
         raise InputError("the training scans are blank")
 

@@ -78,6 +78,22 @@ def parted(scan: Scan, given: np.ndarray, held_out: np.ndarray) -> tuple[Measure
     return Measurement(kspace, acquisition.with_sensitivities(coils)), only(held_out)
 
 
+def with_overlap(scan: Scan, rng: np.random.Generator) -> Scan:
+    """A prepared slice plus a fainter copy, shifted across its lines, as if anatomy had folded in.
+
+    A network that never meets folding learns to erase it. A shift is a phase ramp in k-space, so
+    it needs no missing sample. A slice that could not be calibrated again is left as it is.
+    """
+    kspace, measured = scan.read(0)
+    is_lines = scan.is_cartesian and line_axis(scan, measured) == 0
+    if not (scan.coils > 1 and is_lines and calibration_block(measured).is_usable):
+        return scan
+    columns = scan.grid[1]
+    turns = np.arange(columns) * round(columns * rng.uniform(0.35, 0.65)) / columns + rng.random()
+    factor = np.complex64(1 + rng.uniform(0.2, 0.8) * np.exp(2j * np.pi * turns))
+    return replace(scan, kspace=Stack.of(kspace[None] * factor), maps=None, noise_levels=None)
+
+
 def prepared(scan: Scan, index: int, sizes: dict[int, int]) -> Scan | None:
     """One slice in memory, on few coils, with its maps and no reference. None if it is unusable.
 

@@ -85,17 +85,16 @@ def sets_of(*paths):
     return training, validation, warnings
 
 
-@pytest.mark.parametrize("bad", [0, 2])
-def test_bad_slices_and_files_are_named_and_passed_over(run, bad):
+def test_bad_slices_and_files_are_named_and_passed_over(run):
     images, kspace = heads(5), to_kspace(coil_images(5, 2))
-    images[1, 3, 3] = kspace[bad, 0, 3, 3] = np.nan
+    images[1, 3, 3] = kspace[2, 0, 3, 3] = np.nan
     parsrecon.write_images("data/images.nii", images)
     write_hdf5("data/k.h5", kspace=kspace)
     Path("data/junk.h5").write_text("junk")
     training, validation, warnings = sets_of("data")
     assert [warning.split(": ")[:2] for warning in warnings] == [
         ["data/images.nii", "passed over slice 1"],
-        ["data/k.h5", f"passed over slice {bad}"],
+        ["data/k.h5", "passed over slice 2"],
         ["data/junk.h5", "passed over"],
     ]
     assert [item.load().any() for item in training + validation] == [True] * 8

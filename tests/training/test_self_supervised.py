@@ -8,13 +8,14 @@ import pytest
 
 import parsrecon
 from parsrecon import MaskSettings, Sampling, Scan, TrajectorySettings
+from parsrecon.data.measurement import measure
 from parsrecon.data.stack import Stack
 from parsrecon.io.discovery import find_sources
 from parsrecon.training.dataset import training_sets
 from parsrecon.training.examples import Examples
 from parsrecon.training.loop import fit
 from parsrecon.training.settings import TrainSettings
-from parsrecon.training.undersampled import prepared, reserved_samples
+from parsrecon.training.undersampled import prepared, reserved_samples, with_overlap
 from parsrecon.training.validation import Validation
 from tests.samples import coil_images, to_kspace
 from tests.training.test_training import LINES, TINY
@@ -117,6 +118,15 @@ def test_a_slice_on_a_shared_grid_keeps_its_maps_and_loses_its_oversampling():
     ]
     found = parsrecon.reconstruct(small)[0] / np.sqrt(96 * 48)
     assert np.linalg.norm(found - truth) < 0.12 * np.linalg.norm(truth)
+
+
+def test_an_overlap_fills_the_later_sets_of_maps(rng):
+    scan = prepared(undersampled(coils=6), 0, {48: 48})
+    plain, folded = (
+        np.linalg.norm(measure(each, 0).acquisition.adjoint(each.kspace[0][None])[0], axis=(1, 2))
+        for each in (scan, with_overlap(scan, rng))
+    )
+    assert folded[1:].sum() / folded[0] > 3 * plain[1:].sum() / plain[0]
 
 
 def test_one_undersampled_scan_trains_with_no_flag_and_is_certified(run):
