@@ -42,7 +42,7 @@ zeros = np.zeros
 
 # Patches are gathered in tiles of about this many bytes, so that they stay in the cache.
 _TILE_BYTES = 1 << 20
-_WORTH_THREADS = 200_000
+_WORTH_THREADS = 100_000
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
 # temporary array comes as fresh pages from the kernel, which doubles a reconstruction's time.

@@ -42,7 +42,10 @@ def allowed_cores() -> int:
 @contextmanager
 def using_cores(count: int | None) -> Iterator[None]:
     """The job inside keeps to this many cores. None changes nothing."""
-    with _share.set(_Share(count, count) if count else _current()):
+    if not count:
+        yield
+        return
+    with _share.set(_Share(count, count)), _libraries().limit(limits=count, user_api="blas"):
         yield
 
 

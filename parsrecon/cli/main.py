@@ -1,5 +1,7 @@
 """The `parsrecon` command."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -111,5 +113,7 @@ def main() -> None:
     logging.getLogger("nibabel.global").disabled = True
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    # Python's last search for garbage takes a tenth of a small job, and frees nothing that matters.
+    atexit.register(gc.freeze)
     with guarding_streams():
         parsrecon(prog_name="parsrecon")

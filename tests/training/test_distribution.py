@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import parsrecon
 from parsrecon.backend.threads import in_parallel, usable_cores, using_cores
@@ -228,6 +229,10 @@ def test_slices_in_a_batch_as_on_a_gpu_equal_those_alone(monkeypatch):
 def test_threads_share_the_cores_and_stop_when_their_results_are_not_wanted():
     with using_cores(6):
         assert list(in_parallel(lambda _: usable_cores(), 3)) == [2, 2, 2]
+    with using_cores(1):
+        assert {
+            each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]
+        } == {1}
     done = []
 
     def long_job(at):
