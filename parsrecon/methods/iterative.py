@@ -40,7 +40,7 @@ class Iterative(Reconstructor):
                 return self._solved(scaled, acquisition)
             start = acquisition.zero_filled_coils(scaled)
             return start + fill_by(
-                lambda images, part: self._solved(fft2c(images), part), start, acquisition
+                lambda images, part: self._solved(fft2c(images), part) - images, start, acquisition
             )
 
         return at_unit_scale(reconstruct, kspace, acquisition)

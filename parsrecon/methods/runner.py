@@ -127,7 +127,7 @@ class Runner:
         def finish(index: int, measured: Measurement, coil_images: np.ndarray) -> np.ndarray:
             kspace, acquisition = measured
             on_measured(index, acquisition)
-            magnitude = crop(root_sum_of_squares(coil_images)[0], scan.image_shape)
+            magnitude = root_sum_of_squares(crop(coil_images, scan.image_shape))[0]
             if not np.isfinite(magnitude).all():
                 raise InputError(f"{self.method} overflowed on slice {index}; check its weights")
             if scorer and is_own_reference:

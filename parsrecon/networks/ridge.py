@@ -4,7 +4,6 @@ The denoiser is a gradient step on a `RidgePenalty`. With strengths from 0 to 2 
 non-expansive, so only the data steps add to the gain. docs/certificate.md has the proof.
 """
 
-import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -183,19 +182,21 @@ class Ridge(Architecture):
         ops, sampling = ops_for(kspace), acquisition.sampling
         start = sampling.back_project(kspace)
         run = _run_with_maps if acquisition.sensitivities else _run_without_maps
-        solve = functools.partial(run, settings=settings, number=stages.number)
-        if not self.over_relaxed:
-            return start + fill_by(solve, start, acquisition)
-        if sampling.is_cartesian:
-            fill = fill_by(solve, start, acquisition)
-            squares = squared_modulus(fill)
-        else:
-            # This fill is not orthogonal to the data, so the proof measures it by ⟨z, fill⟩.
-            denoised = solve(start, acquisition, settings=settings.without_step(stages.number))
-            fill = denoised - sampling.alias(denoised)
-            squares = ops.real(ops.conj(denoised) * fill)
-        radius = ops.real_like(stages.fill_limit, fill) * unit_norm(sampling.grid)
-        return start + clip(fill, ops.sum(squares, (1, 2, 3), keepdims=True), radius)
+        radius = ops.real_like(stages.fill_limit, start) * unit_norm(sampling.grid)
+
+        def limited(fill: Array, squares: Array) -> Array:
+            return clip(fill, ops.sum(squares, (1, 2, 3), keepdims=True), radius)
+
+        def fill_of(start: Array, part: Acquisition) -> Array:
+            if self.over_relaxed and not sampling.is_cartesian:
+                # This fill is not orthogonal to the data, so the proof measures it by ⟨z, fill⟩.
+                denoised = run(start, part, settings.without_step(stages.number), stages.number)
+                fill = denoised - sampling.alias(denoised)
+                return limited(fill, ops.real(ops.conj(denoised) * fill))
+            fill = run(start, part, settings, stages.number) - start
+            return limited(fill, squared_modulus(fill)) if self.over_relaxed else fill
+
+        return start + fill_by(fill_of, start, acquisition)
 
     def certificate(self, weights: Weights) -> Certificate:
         lowest, highest = ridge_controller.strength_range(weights, bool(self.parseval))

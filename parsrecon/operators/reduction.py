@@ -23,13 +23,13 @@ _MAP_SAMPLES = 64
 """Maps are smooth, so this many of a line's pixels show their span."""
 
 Solver = Callable[[Array, Acquisition], Array]
-"""From zero-filled coil images and their operator to reconstructed coil images."""
+"""From zero-filled coil images and their operator to what a method adds to them."""
 
 
 def fill_by(solve: Solver, zero_filled: Array, acquisition: Acquisition) -> Array:
-    """What `solve` adds to the zero-filled coil images, when it is given only what matters."""
+    """The whole of the fill, from `solve` on only the part that matters."""
     if (axis := acquisition.sampling.line_axis) is None:
-        return solve(zero_filled, acquisition) - zero_filled
+        return solve(zero_filled, acquisition)
     ops, length, coils = ops_for(zero_filled), zero_filled.shape[axis], acquisition.sensitivities
     band = _band(length, (acquisition.image_shape or acquisition.grid)[axis])
     part = (..., band, *[slice(None)] * (-1 - axis))
@@ -40,7 +40,7 @@ def fill_by(solve: Solver, zero_filled: Array, acquisition: Acquisition) -> Arra
         start = _mixed(inward, start, axis)
         maps = ops.stack([_mixed(inward, each, axis) for each in ops.unstack(maps, axis=1)], 1)
     smaller = Acquisition(acquisition.sampling.part(part), coils and coils.with_maps(maps))
-    fill = solve(start, smaller) - start
+    fill = solve(start, smaller)
     fill = fill if basis is None else _mixed(basis, fill, axis)
     if band.stop - band.start == length:
         return fill

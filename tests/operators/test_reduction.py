@@ -49,13 +49,13 @@ def test_what_is_solved_is_an_orthogonal_part_that_commutes_with_the_mask(rng, i
     acquisition = Acquisition(sampling, random_maps(rng, 2, 10, sampling.grid))
     acquisition.image_shape, shapes = (40, 40), []
 
-    def doubling(images, part):
+    def copying(images, part):
         shapes.append(images.shape)
         assert np.linalg.norm(part.sensitivities.maps[0], 2, (0, 1)).max() < 1 + 1e-9
-        return 2 * images
+        return images
 
     def kept(images):
-        return fill_by(doubling, images, acquisition)
+        return fill_by(copying, images, acquisition)
 
     first, second = random_complex(rng, 2, 1, 10, *sampling.grid)
     np.testing.assert_allclose(kept(kept(first)), kept(first), atol=1e-9)
