@@ -269,7 +269,7 @@ def filter_bank(
     square kernels. `respond` gets an array that starts (batch, channel), and must treat each pixel
     and filter alone.
     """
-    (batch, channels, rows, columns), size = images.shape, math.isqrt(analysis.shape[-1])
+    (rows, columns), size = images.shape[2:], math.isqrt(analysis.shape[-1])
     margin = size - 1
     padded = np.pad(images, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "wrap")
     spread = synthesis.reshape(*synthesis.shape[:3], size, size)[..., ::-1, :].swapaxes(2, 4)

@@ -41,7 +41,7 @@ class _Survey(NamedTuple):
     has_coils: bool
     is_cartesian: bool
     is_undersampled: bool
-    grid: tuple[int, int]
+    trained_sides: tuple[int, ...]
 
 
 def subject_of(name: Path) -> str:
@@ -69,7 +69,7 @@ class Loader:
         """Every usable slice of every usable source."""
         usable = self._usable(sources)
         self._sizes = common_sizes(
-            side for found in usable.values() if found.is_undersampled for side in found.grid
+            side for found in usable.values() for side in found.trained_sides
         )
         slices = []
         for source, found in usable.items():
@@ -118,15 +118,14 @@ class Loader:
             is_undersampled = bool((scan.acquired & ~scan.typical_mask).any())
         else:
             is_undersampled = not scan.reference and scan.acceleration >= _DENSE_ACCELERATION
-        if is_undersampled:
-            undersampled.check_usable(scan)
+        sides = undersampled.trained_sides(scan) if is_undersampled else ()
         for index in range(len(scan)):
             # Image files are open and unpacked now, and would be slow to come back to.
             if scan.from_images and not self._cache.has_overflowed:
                 self._load(source, index, _target)
         good = [at for at in range(len(scan)) if (source, at) not in self._bad]
         return _Survey(
-            good, scan.image_shape, scan.coils > 1, scan.is_cartesian, is_undersampled, scan.grid
+            good, scan.image_shape, scan.coils > 1, scan.is_cartesian, is_undersampled, sides
         )
 
     def _open(self, source: Source) -> Scan:

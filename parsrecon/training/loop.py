@@ -104,16 +104,21 @@ def fit(
 
 
 def _suited(
-    settings: TrainSettings, architecture: Architecture, slices: Sequence[TrainingSlice]
+    settings: TrainSettings,
+    architecture: Architecture,
+    slices: Sequence[TrainingSlice],
+    validation: Sequence[TrainingSlice],
 ) -> TrainSettings:
     """The settings for this data. Refuses those that it gives no effect."""
     sampling, full = settings.sampling, [item for item in slices if not item.load_undersampled]
+    if len(full) < len(slices) and architecture.is_adversarial:
+        raise SettingError("dagan's discriminator needs true images, so it needs full scans")
+    # With none to train on, masks and simulated coils are only for full scans to validate on.
+    full = full or [item for item in validation if not item.load_undersampled]
     if not full and (sampling.mask or sampling.fixed_rate or sampling.trajectory):
         raise SettingError(
             "undersampled scans train under their own sampling; drop the options that choose one"
         )
-    if len(full) < len(slices) and architecture.is_adversarial:
-        raise SettingError("dagan's discriminator needs true images, so it needs full scans")
     if any(item.load_undersampled and not item.is_cartesian for item in slices):
         architecture.check_off_grid()
     if full and not (sampling.mask or any(item.is_cartesian for item in full)):
@@ -147,7 +152,7 @@ class _Run:
         if saved and settings.sampling.coil_share is None:
             share = saved.recipe["sampling"]["coil_share"]
             settings = replace(settings, sampling=replace(settings.sampling, coil_share=share))
-        self.start, settings = start, _suited(settings, start.architecture, training)
+        self.start, settings = start, _suited(settings, start.architecture, training, validation)
         self.validation = Validation(validation, settings.sampling)
         self.examples = Examples(
             training,

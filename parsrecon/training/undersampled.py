@@ -20,13 +20,18 @@ _FEWEST_SPARE = 3
 """One each to validate on, to hold out in training, and to give to the network."""
 
 
-def check_usable(scan: Scan) -> None:
+def trained_sides(scan: Scan) -> tuple[int, ...]:
+    """The sides that shape its examples. Refuses a scan that cannot be self-supervised."""
     middle = len(scan) // 2
     if scan.coils > 1 and scan.read(middle)[1].any() and not can_calibrate(scan, middle):
         raise InputError("it is undersampled, with no coil maps and no calibration region")
     measured = scan.typical_mask if scan.is_cartesian else scan.read(middle)[1]
     if spare_samples(scan, measured).sum() < _FEWEST_SPARE:
         raise InputError("it is undersampled, with too few samples to hold any out")
+    if not scan.is_cartesian:
+        return ()
+    axis = line_axis(scan, measured)
+    return scan.grid if axis is None else (scan.grid[1 - axis],)
 
 
 def line_axis(scan: Scan, measured: np.ndarray) -> int | None:
@@ -125,7 +130,7 @@ def _on_common_grid(scan: Scan, sizes: dict[int, int]) -> Scan:
     kspace, measured = scan.read(0)
     acquired, axis = scan.acquired, line_axis(scan, measured)
     maps = scan.maps[0] if scan.maps else None
-    shape = [sizes[side] for side in scan.grid]
+    shape = [sizes.get(side, side) for side in scan.grid]
     if axis is not None:
 
         def upright(array: np.ndarray) -> np.ndarray:

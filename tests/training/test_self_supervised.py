@@ -15,6 +15,7 @@ from parsrecon.training.dataset import training_sets
 from parsrecon.training.examples import Examples
 from parsrecon.training.loop import fit
 from parsrecon.training.settings import TrainSettings
+from parsrecon.training.step import Trainer
 from parsrecon.training.undersampled import prepared, reserved_samples, with_overlap
 from parsrecon.training.validation import Validation
 from tests.samples import coil_images, to_kspace
@@ -169,6 +170,14 @@ def test_whole_slices_fine_tune_the_bundled_model(run, pattern):
 def test_what_cannot_be_self_supervised_is_named(run, pattern, options, status, cause):
     parsrecon.write_scan("scan.h5", undersampled(pattern))
     assert cause in run(f"train scan.h5 {options}", status=status).stderr
+
+
+def test_full_scans_to_validate_on_keep_their_coils(run, monkeypatch):
+    write_mixed_scans(".")
+    monkeypatch.setattr(Trainer, "step", lambda *_: 0.0)
+    result = parsrecon.train("columns.h5", "model.h5", TINY, val="full.h5", steps=1)
+    assert result.model.training["sampling"]["coil_share"] == 1
+    assert not (result.is_self_supervised or result.has_helped)
 
 
 def test_neither_a_stop_nor_the_cores_change_a_mixed_run(run):
