@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/parsrecon demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow

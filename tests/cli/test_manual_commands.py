@@ -67,8 +67,8 @@ def run_line(line, run, monkeypatch):
 
 
 def marked(page):
-    """These pages train several large models each."""
-    is_slow = page in ("docs/benchmarks.md", "docs/model-card.md")
+    """These take a minute each to compile. The tutorial has the same commands."""
+    is_slow = Path(page).stem in ("README", "audit", "benchmarks", "model-card", "papers")
     return pytest.param(page, marks=[pytest.mark.slow] * is_slow)
 
 

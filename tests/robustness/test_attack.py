@@ -70,7 +70,7 @@ def test_a_name_changes_no_setting():
 def test_no_search_beats_the_bound_of_bad_weights(seed):
     rng = np.random.default_rng(seed)
     architecture = (
-        Ridge(parseval=True, max_gain=1.9, kernel_size=3),
+        Ridge(parseval=True, max_gain=1.9, kernel_size=3, scales=1 + 2 * (seed % 2)),
         DeepMRINet(parseval=True, stages=2, width=4, kernel_sizes=(3, 3)),
     )[seed // 3]
     scan = Scan.of_images(coil_images(1, 1 + seed % 2, (25, 19)))
