@@ -71,9 +71,9 @@ def coarse_maps(samples: Array, block: Block, grid: tuple[int, ...]) -> CoarseMa
     samples = times(samples, 1 / (norm(samples) + 1e-200))[0]
     coarse = [min(_COARSE_SIDE, size) for size in grid]
     kernel = [min(_KERNEL_SIDE, side // 2) for side in block.shape]
-    projection, variance = _signal_projection(samples, kernel)
+    by_lag, variance = _signal_projection(samples, kernel)
     noise = ops.sqrt(ops.maximum(variance * (coils * math.prod(grid)), 1e-12))
-    matrices = _at_each_pixel(projection, kernel, coarse)
+    matrices = _at_each_pixel(by_lag, coarse)
     # Powers of these matrices keep their largest eigenvalues, and lose the others.
     second_power = matrices @ matrices
     fourth = second_power @ second_power
@@ -133,7 +133,7 @@ def _rise(values: Array, low: float, high: float) -> Array:
 
 
 def _signal_projection(samples: Array, kernel: list[int]) -> tuple[Array, Array]:
-    """N² / (N² + t²), for the Gram matrix N of the block's patches, and the noise's variance."""
+    """N² / (N² + t²) by lag, for the Gram matrix N of the block's patches; the noise's variance."""
     ops, (_, rows, columns) = ops_for(samples), samples.shape
     shifts = [
         samples[:, top : top + rows - kernel[0] + 1, left : left + columns - kernel[1] + 1]
@@ -150,41 +150,73 @@ def _signal_projection(samples: Array, kernel: list[int]) -> tuple[Array, Array]
     inverse = ops.inverse(gram - times(1j * identity, threshold))
     if is_wide:
         projection = identity + times(0.5j * (inverse - conjugate_transpose(inverse)), threshold)
+        by_lag = _by_lag(projection, kernel)
     else:
-        projection = patches @ times(inverse + conjugate_transpose(inverse), 0.5) @ others
-    return projection, noise_variance(gram, max(patches.shape))
+        weighted = patches @ times(inverse + conjugate_transpose(inverse), 0.5)
+        by_lag = _product_by_lag(weighted, patches, kernel)
+    return by_lag, noise_variance(gram, max(patches.shape))
 
 
-def _at_each_pixel(projection: Array, kernel: list[int], coarse: list[int]) -> Array:
-    """The projection's action on images: (row, column, coil, coil), with eigenvalues of 0 to 1."""
-    ops, (height, width) = ops_for(projection), kernel
-    coils = projection.shape[0] // (height * width)
-    blocks = ops.reshape(projection, (height, width, coils, height, width, coils))
-    blocks = ops.reshape(ops.transpose(blocks, (0, 3, 1, 4, 2, 5)), (height**2, width**2, -1))
-    (sum_down, down), (sum_across, across) = (
-        [ops.complex_like(part, projection) for part in _lag_waves(side, points)]
-        for side, points in zip(kernel, coarse, strict=True)
+def _by_lag(matrix: Array, kernel: list[int]) -> Array:
+    """From (tap · coil, tap · coil) to (lag, lag, coil, coil): the pairs of taps, summed by lag."""
+    ops, (height, width) = ops_for(matrix), kernel
+    coils = matrix.shape[0] // (height * width)
+    blocks = ops.reshape(matrix, (height, width, coils, height, width, coils))
+    blocks = ops.reshape(ops.transpose(blocks, (0, 3, 1, 4, 2, 5)), (height**2, -1))
+    down, across = (ops.complex_like(_lag_sums(side), matrix) for side in kernel)
+    summed = across @ ops.reshape(down @ blocks, (2 * height - 1, width**2, -1))
+    return ops.reshape(summed, (*summed.shape[:2], coils, coils))
+
+
+def _product_by_lag(left: Array, right: Array, kernel: list[int]) -> Array:
+    """`_by_lag` of left · right*. As a correlation, it takes a fifth of that product's work."""
+    ops, taps, lags = ops_for(left), math.prod(kernel), [2 * side - 1 for side in kernel]
+    coils = left.shape[0] // taps
+    waves = np.kron(*(_waves(np.arange(side), 2 * side - 1) for side in kernel))
+    first, second = (
+        ops.reshape(
+            ops.complex_like(waves, left) @ ops.reshape(factor, (taps, -1)), (len(waves), coils, -1)
+        )
+        for factor in (left, right)
     )
-    by_lag = sum_down @ ops.reshape(blocks, (height**2, -1))
-    by_lag = across @ (sum_across @ ops.reshape(by_lag, (2 * height - 1, width**2, -1)))
-    return ops.reshape(down @ ops.reshape(by_lag, (2 * height - 1, -1)), (*coarse, coils, coils))
+    back = np.kron(*(_waves(_lags(count), count) for count in lags)).conj().T / (len(waves) * taps)
+    products = ops.reshape(first @ conjugate_transpose(second), (len(waves), -1))
+    return ops.reshape(ops.complex_like(back, left) @ products, (*lags, coils, coils))
+
+
+def _at_each_pixel(by_lag: Array, coarse: list[int]) -> Array:
+    """The projection's action on images: (row, column, coil, coil), with eigenvalues of 0 to 1."""
+    ops, (rows, columns, coils, _) = ops_for(by_lag), by_lag.shape
+    down, across = (
+        ops.complex_like(_waves(_lags(count), points), by_lag)
+        for count, points in zip((rows, columns), coarse, strict=True)
+    )
+    half = across @ ops.reshape(by_lag, (rows, columns, -1))
+    return ops.reshape(down @ ops.reshape(half, (rows, -1)), (*coarse, coils, coils))
 
 
 def _places(points: int) -> np.ndarray:
     return (np.arange(points) - points // 2) / points
 
 
-def _lag_waves(side: int, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices from pairs of taps to their lags, and from lags to the coarse grid."""
-    lags = np.arange(1 - side, side)
+def _lags(count: int) -> np.ndarray:
+    return np.arange(count) - count // 2
+
+
+def _lag_sums(side: int) -> np.ndarray:
+    """From pairs of taps to their lags."""
     pairs = np.subtract.outer(np.arange(side), np.arange(side)).ravel()
-    return (lags[:, None] == pairs) / side, np.exp(2j * np.pi * np.outer(_places(points), lags))
+    return (_lags(2 * side - 1)[:, None] == pairs) / side
+
+
+def _waves(frequencies: np.ndarray, points: int) -> np.ndarray:
+    """(point, frequency), on a centred grid."""
+    return np.exp(2j * np.pi * np.outer(_places(points), frequencies))
 
 
 def _windowed_waves(first: int, side: int, points: int) -> np.ndarray:
     """From `side` samples that start at frequency `first` to a blurred image on the coarse grid."""
-    window = np.hanning(side + 2)[1:-1]
-    return window * np.exp(2j * np.pi * np.outer(_places(points), first + np.arange(side)))
+    return np.hanning(side + 2)[1:-1] * _waves(first + np.arange(side), points)
 
 
 @functools.lru_cache(16)

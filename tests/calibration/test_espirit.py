@@ -1,5 +1,7 @@
 """The soft calibration: its maps, its continuity, and the bound of the command that uses it."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 import parsrecon
 from parsrecon import Scan
 from parsrecon.backend.runtime import tensorflow
+from parsrecon.calibration import espirit
 from parsrecon.calibration.block import calibration_block
 from parsrecon.calibration.espirit import estimate_sensitivities
 from parsrecon.data.measurement import measure
@@ -132,6 +135,16 @@ def test_maps_depend_on_the_block_alone(rng):
     coils.block.of(change)[:] = 0
     again = measured.with_kspace((measured.kspace + change).astype(np.complex64))
     assert np.array_equal(again.acquisition.sensitivities.maps, coils.maps)
+
+
+def test_a_product_summed_by_lag_needs_no_product(rng):
+    left, right = random_complex(rng, 2, 3 * 4 * 5, 7)
+    expected = np.zeros((5, 7, 5, 5), complex)
+    for (a, b), (c, d) in itertools.product(np.ndindex(3, 4), repeat=2):
+        pair = left.reshape(3, 4, 5, 7)[a, b] @ right.reshape(3, 4, 5, 7)[c, d].conj().T
+        expected[a - c + 2, b - d + 3] += pair / 12
+    np.testing.assert_allclose(espirit._product_by_lag(left, right, [3, 4]), expected, atol=1e-12)
+    np.testing.assert_allclose(espirit._by_lag(left @ right.conj().T, [3, 4]), expected, atol=1e-12)
 
 
 def test_both_back_ends_give_the_same_maps():
