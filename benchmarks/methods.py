@@ -18,7 +18,7 @@ from parsrecon.reports.text import bound
 
 CASCADE = "--arch deepmrinet --width 16 --kernel-size 3 --steps 1500"
 TRAINED = {
-    "ridge": "--steps 1000",
+    "ridge": "--scales 1 --steps 1000",
     "learned-tikhonov": "--arch learned-tikhonov --steps 100",
     "lista": "--arch lista --steps 500",
     "unet": "--arch unet --steps 3000",
