@@ -67,8 +67,9 @@ def run_line(line, run, monkeypatch):
 
 
 def marked(page):
-    """These take a minute each to compile. The tutorial has the same commands."""
-    is_slow = Path(page).stem in ("README", "audit", "benchmarks", "model-card", "papers")
+    """These pages spend a minute each on compiling. The tutorial has most of their commands."""
+    slow = ("README", "audit", "benchmarks", "model-card", "papers", "pipelines")
+    is_slow = Path(page).stem in slow
     return pytest.param(page, marks=[pytest.mark.slow] * is_slow)
 
 

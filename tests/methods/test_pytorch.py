@@ -164,6 +164,7 @@ def test_an_onnx_file_that_pytorch_exported(theirs):
     assert got == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 @needs_fastmri
 def test_the_training_example_makes_a_checkpoint_that_runs(run):
     write_hdf5("image.h5", image=heads())

@@ -131,6 +131,7 @@ def test_the_perceptual_term_takes_a_keras_weights_file(batch, rng, tmp_path):
         GanLoss(str(tmp_path / "missing.h5"))
 
 
+@pytest.mark.slow
 def test_a_gan_resumes_with_its_discriminator_and_saves_only_its_generator(tmp_path):
     slices, settings = phantom_slices(3), TrainSettings(steps=4, sampling=LINES, batch_size=2)
     arguments = (Dagan(depth=2, width=2), slices[1:], slices[:1])
