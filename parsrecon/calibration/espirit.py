@@ -169,7 +169,7 @@ def _by_lag(matrix: Array, kernel: list[int]) -> Array:
 
 
 def _product_by_lag(left: Array, right: Array, kernel: list[int]) -> Array:
-    """`_by_lag` of left · right*. As a correlation, it takes a fifth of that product's work."""
+    """`_by_lag` of left · right*. With many coils, a correlation is far less work than that."""
     ops, taps, lags = ops_for(left), math.prod(kernel), [2 * side - 1 for side in kernel]
     coils = left.shape[0] // taps
     waves = np.kron(*(_waves(np.arange(side), 2 * side - 1) for side in kernel))
@@ -179,7 +179,9 @@ def _product_by_lag(left: Array, right: Array, kernel: list[int]) -> Array:
         )
         for factor in (left, right)
     )
-    back = np.kron(*(_waves(_lags(count), count) for count in lags)).conj().T / (len(waves) * taps)
+    back = np.kron(*(_waves(_centred(count), count) for count in lags)).conj().T / (
+        len(waves) * taps
+    )
     products = ops.reshape(first @ conjugate_transpose(second), (len(waves), -1))
     return ops.reshape(ops.complex_like(back, left) @ products, (*lags, coils, coils))
 
@@ -188,25 +190,25 @@ def _at_each_pixel(by_lag: Array, coarse: list[int]) -> Array:
     """The projection's action on images: (row, column, coil, coil), with eigenvalues of 0 to 1."""
     ops, (rows, columns, coils, _) = ops_for(by_lag), by_lag.shape
     down, across = (
-        ops.complex_like(_waves(_lags(count), points), by_lag)
+        ops.complex_like(_waves(_centred(count), points), by_lag)
         for count, points in zip((rows, columns), coarse, strict=True)
     )
     half = across @ ops.reshape(by_lag, (rows, columns, -1))
     return ops.reshape(down @ ops.reshape(half, (rows, -1)), (*coarse, coils, coils))
 
 
-def _places(points: int) -> np.ndarray:
-    return (np.arange(points) - points // 2) / points
-
-
-def _lags(count: int) -> np.ndarray:
+def _centred(count: int) -> np.ndarray:
     return np.arange(count) - count // 2
+
+
+def _places(points: int) -> np.ndarray:
+    return _centred(points) / points
 
 
 def _lag_sums(side: int) -> np.ndarray:
     """From pairs of taps to their lags."""
     pairs = np.subtract.outer(np.arange(side), np.arange(side)).ravel()
-    return (_lags(2 * side - 1)[:, None] == pairs) / side
+    return (_centred(2 * side - 1)[:, None] == pairs) / side
 
 
 def _waves(frequencies: np.ndarray, points: int) -> np.ndarray:
