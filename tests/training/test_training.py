@@ -82,9 +82,9 @@ def test_finding_the_slices_of_raw_data_reads_one_of_them():
 def test_examples_are_fresh_repeatable_and_consistent():
     slices, sampling = phantom_slices(3), Sampling(coil_share=0.5)
     first, second = (Examples(slices, sampling) for _ in range(2))
-    batches = [first.draw(0, range(2)), *(second.draw(step, range(2)) for step in range(12))]
+    batches = [first.draw(0, range(2)), *(second.draw(step, range(2)) for step in range(40))]
     assert np.array_equal(batches[0].kspace, batches[1].kspace)
-    assert len({batch.acquisition.mask.tobytes() for batch in batches}) == 12
+    assert len({batch.acquisition.mask.tobytes() for batch in batches}) == 40
     for kspace, acquisition, target, *_ in batches:
         assert (kspace.dtype, target.dtype) == (np.complex64, np.complex64)
         assert not (kspace * (1 - acquisition.mask)).any()
